@@ -1,0 +1,35 @@
+"""Errors that a user can act on. Each message names the input and the cause."""
+
+from pydantic import ValidationError
+
+
+class EnfaceError(Exception):
+    """Base of every error that enface raises on purpose."""
+
+
+class PhotoError(EnfaceError):
+    """A photo cannot be read."""
+
+
+class NoFaceError(EnfaceError):
+    """A photo was read, but the face asked for is not in it."""
+
+
+class PackError(EnfaceError):
+    """A pack or model file is missing, damaged or unfit for the job."""
+
+
+class ConfigError(EnfaceError):
+    """Options or training data are unusable."""
+
+
+def explain(error: Exception) -> str:
+    """The cause of a library's error on one line, without the file name that callers put first."""
+    if isinstance(error, ValidationError):
+        return "; ".join(
+            ": ".join(filter(None, [".".join(map(str, fault["loc"])), fault["msg"]]))
+            for fault in error.errors()
+        )
+    if isinstance(error, OSError) and error.strerror:
+        return error.strerror
+    return str(error).strip().partition("\n")[0] or type(error).__name__

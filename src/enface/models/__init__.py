@@ -1,0 +1,1 @@
+"""Packs, and the ONNX models in them."""

@@ -1,0 +1,27 @@
+"""Embeddings and appearance codes to portraits."""
+
+import numpy as np
+
+from enface.arrays import Floats, Pixels
+from enface.errors import PackError
+from enface.models.encoder import CropModel
+from enface.models.pack import Pack
+from enface.models.session import open_session
+
+
+class Decoder:
+    def __init__(self, pack: Pack) -> None:
+        spec, appearance = pack.manifest.decoder, pack.manifest.appearance
+        if spec is None or appearance is None:
+            raise PackError(f"{pack.folder}: this pack has no decoder; train one with `enface train fnm`")
+        self.spec = spec
+        self.appearance = CropModel(pack, appearance)
+        self._session = open_session(pack.read(spec), str(pack.folder / spec.file))
+        self._inputs = [entry.name for entry in self._session.get_inputs()]
+
+    def __call__(self, embeddings: Floats, appearances: Floats) -> Pixels:
+        """(N, dimensions) unit embeddings and (N, ...) codes to (N, size, size, 3) RGB."""
+        # The paper's decoder reads only the expert's feature map, which travels as the appearance code.
+        offered = {"embedding": embeddings, "appearance": appearances}
+        portraits = self._session.run(None, {name: offered[name] for name in self._inputs})[0]
+        return (portraits.clip(0, 255) + 0.5).astype(np.uint8)

@@ -1,0 +1,93 @@
+"""What `pack.json` says about each model. Nothing is guessed from a graph."""
+
+from typing import Annotated, Literal, Self
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, model_validator
+
+from enface.arrays import Floats, Pixels
+
+FORMAT_VERSION = 1
+Rate = Annotated[float, Field(gt=0, lt=1)]
+
+
+class Record(BaseModel):
+    """Immutable, and a misspelt key is an error."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+class PixelFormat(Record):
+    """A model sees (pixel - mean) / std, for pixels in 0..255, with channels in this order."""
+
+    channels: Literal["RGB", "BGR"] = "RGB"
+    mean: tuple[float, float, float] = (127.5, 127.5, 127.5)
+    std: tuple[PositiveFloat, PositiveFloat, PositiveFloat] = (127.5, 127.5, 127.5)
+
+    def to_input(self, pictures: Pixels) -> Floats:
+        """(N, height, width, 3) RGB to the model's (N, 3, height, width) float32."""
+        ordered = pictures[..., ::-1] if self.channels == "BGR" else pictures
+        planes = np.ascontiguousarray(ordered.transpose(0, 3, 1, 2), dtype=np.float32)
+        if any(self.mean):
+            planes -= np.array(self.mean, np.float32)[:, None, None]
+        if self.std != (1, 1, 1):
+            planes /= np.array(self.std, np.float32)[:, None, None]
+        return planes
+
+
+class ModelSpec(Record):
+    file: str = Field(pattern=r"^[^/\\:]+$")
+    sha256: str = Field(pattern=r"^[0-9a-f]{64}$")
+    licence: str
+
+
+class DetectorSpec(ModelSpec):
+    """A detector of free input size with YuNet's outputs."""
+
+    pixels: PixelFormat
+    min_score: Rate
+
+
+class CropModelSpec(ModelSpec):
+    """A model that maps aligned crops of `size` pixels to one array each."""
+
+    pixels: PixelFormat
+    size: PositiveInt
+
+
+class EncoderSpec(CropModelSpec):
+    dimensions: PositiveInt
+    space: str
+    """Names the embedding space. A student keeps its teacher's, so that one decoder serves both."""
+    architecture: str | None = None
+    """The timm model whose weights the graph holds by name, if any; trainers rebuild it from that."""
+
+
+class DecoderSpec(ModelSpec):
+    """Maps `embedding` and `appearance` to (N, size, size, 3) RGB in 0..255."""
+
+    size: PositiveInt
+    space: str
+    landmarks: list[tuple[float, float]] = Field(min_length=5, max_length=5)
+
+
+class Manifest(Record):
+    format_version: Literal[1] = 1
+    detector: DetectorSpec
+    encoder: EncoderSpec
+    appearance: CropModelSpec | None = None
+    decoder: DecoderSpec | None = None
+    thresholds: dict[Rate, float] = {}
+    """Cosine score by false-match rate."""
+
+    @model_validator(mode="after")
+    def _parts_fit(self) -> Self:
+        if (self.decoder is None) != (self.appearance is None):
+            raise ValueError("a decoder and its appearance model come together")
+        if self.decoder and self.decoder.space != self.encoder.space:
+            raise ValueError("the decoder was trained for another encoder's embedding space")
+        return self
+
+    @property
+    def models(self) -> list[ModelSpec]:
+        return [spec for spec in (self.detector, self.encoder, self.appearance, self.decoder) if spec]

@@ -1,0 +1,1 @@
+"""Trainers and their networks. Everything here needs the `train` extra."""

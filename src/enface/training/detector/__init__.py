@@ -1,0 +1,1 @@
+"""Distilling a face detector from a teacher."""

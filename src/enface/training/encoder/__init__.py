@@ -1,0 +1,1 @@
+"""Distilling a face encoder from a teacher."""

@@ -1,0 +1,168 @@
+"""Distil an encoder: block by block, then as a whole, with hard views pulled toward clean ones."""
+
+import re
+from functools import cached_property, partial
+from pathlib import Path
+
+import cv2
+import numpy as np
+import timm
+import torch
+from numpy.random import Generator
+from torch import Tensor, nn
+from torch.nn import functional
+
+from enface.arrays import Indices, Pixels
+from enface.errors import ConfigError
+from enface.geometry import arcface_template, estimate_yaw
+from enface.media.folders import FoundPhoto
+from enface.media.sheets import contact_sheet
+from enface.models.pack import Pack, write_pack
+from enface.pipeline import Pipeline
+from enface.training import augment
+from enface.training.distillation import recording, unexplained
+from enface.training.encoder.config import EncoderConfig
+from enface.training.encoder.targets import person_targets
+from enface.training.expert import Expert, load_expert
+from enface.training.faces import cut_faces, list_photos, pose_balanced_odds
+from enface.training.optimizer import Soap, descend, ramp
+from enface.training.run import read_checkpoint, run_training
+from enface.training.tensors import fast_precision, to_tensor
+
+_BLOCK_NAMES = re.compile(r"stem|stages\.\d+\.(downsample|blocks\.\d+)|head")
+_MARGIN = 8  # Spare pixels around each crop, so that jitter shows more photo and not black.
+_BLOCKWISE_SPEEDUP = 4  # Blocks that learn alone bear a higher learning rate.
+
+
+def train_encoder(config: EncoderConfig, folder: Path) -> Pack:
+    photos, labelled = list_photos(config.photos, config.leave_out), list_photos(config.people, config.leave_out)
+    if not timm.is_model(config.student):
+        raise ConfigError(f"student: timm has no model named {config.student}")
+    pack = Pack.open(config.pack)
+    teacher = load_expert(config.teacher, pack)
+    return run_training(folder, config, partial(EncoderTrainer, config, pack, teacher, photos, labelled))
+
+
+class EncoderTrainer:
+    def __init__(
+        self,
+        config: EncoderConfig,
+        pack: Pack,
+        teacher: Expert,
+        photos: list[FoundPhoto],
+        labelled: list[FoundPhoto],
+        cache: Path,
+    ) -> None:
+        self.config, self.pack, self.teacher = config, pack, teacher
+        self.student = timm.create_model(config.student, num_classes=teacher.dimensions)
+        for name, parameter in self.student.named_parameters():
+            if "gamma" in name:  # Layer scales start near zero, which suits long runs and stalls short ones.
+                nn.init.constant_(parameter, 0.3)
+        if config.start_from:
+            self.student.load_state_dict(read_checkpoint(config.start_from)["student"])
+        self.student.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        same_shape = teacher.fields["architecture"] == config.student
+        self.student_blocks = _blocks(self.student) if same_shape else []
+        self.teacher_blocks = _blocks(teacher.network) if same_shape else []
+        self.blockwise_until = config.blockwise_share if len(self.student_blocks) > 1 else 0.0
+        self.optimizer = Soap(self.student.parameters())
+        self.stateful = {"student": self.student, "optimizer": self.optimizer}
+
+        template, size = arcface_template(teacher.size, _MARGIN), teacher.size + 2 * _MARGIN
+        self.faces = cut_faces(photos + labelled, Pipeline(pack), cache, template, size, config.aligned)
+        self.yaws = np.array([estimate_yaw(points) for points in self.faces.landmarks])
+        self.odds = pose_balanced_odds(self.yaws)
+        self.people = {photo: photo.path.parents[len(photo.relative.parts) - 2] for photo in labelled if photo.relative.parent.name}
+
+    @cached_property
+    def embeddings(self) -> Tensor:
+        """The teacher's view of each clean photo, averaged with its mirror image."""
+        return self.teacher.embed_all(self.faces.crops[:, _MARGIN:-_MARGIN, _MARGIN:-_MARGIN])
+
+    @cached_property
+    def targets(self) -> Tensor:
+        people = [self.people.get(photo, photo.path) for photo in self.faces.photos]
+        return person_targets(self.embeddings, self.yaws, people, self.config.pull)
+
+    def step(self, progress: float, random: Generator) -> dict[str, float]:
+        rows = random.choice(len(self.faces), self.config.batch, p=self.odds)
+        if progress < self.blockwise_until:
+            figures = self._blockwise_losses(rows, random)
+            rate = _BLOCKWISE_SPEEDUP * ramp(progress, 0, self.blockwise_until)
+        else:
+            figures = self._whole_losses(rows, random)
+            rate = ramp(progress, self.blockwise_until, 1)
+        descend(self.optimizer, torch.stack(list(figures.values())).sum(), rate * self.config.learning_rate)
+        return {name: loss.item() for name, loss in figures.items()}
+
+    def _blockwise_losses(self, rows: Indices, random: Generator) -> dict[str, Tensor]:
+        pictures = self.teacher.prepare(self._varied(rows, random))
+        with fast_precision():
+            with torch.no_grad(), recording(self.teacher_blocks) as calls:
+                self.teacher.network(pictures)
+            outputs = [block(given) for block, (given, _) in zip(self.student_blocks, calls, strict=True)]
+        return {"blocks": unexplained(outputs, [wanted for _, wanted in calls])}
+
+    def _whole_losses(self, rows: Indices, random: Generator) -> dict[str, Tensor]:
+        # Half the batch copies the teacher on whatever pixels come; half must beat it on hard views.
+        copied, improved = np.array_split(rows, 2)
+        hard = to_tensor([self._hard_view(row, random) for row in improved])
+        pictures = self.teacher.prepare(torch.cat([self._varied(copied, random), hard]))
+        with fast_precision():
+            with torch.no_grad(), recording(self.teacher_blocks) as wanted:
+                answers = functional.normalize(self.teacher.network(pictures[: len(copied)]).float())
+            with recording(self.student_blocks) as given:
+                embeddings = functional.normalize(self.student(pictures).float())
+        errors = 1 - (embeddings * torch.cat([answers, self.targets[improved]])).sum(1)
+        figures = {"copied": errors[: len(copied)].mean(), "hard": errors[len(copied) :].mean()}
+        if wanted and self.config.hint_weight:
+            hints = unexplained([output[: len(copied)] for _, output in given], [output for _, output in wanted])
+            figures["hints"] = self.config.hint_weight * hints
+        return figures
+
+    def _varied(self, rows: Indices, random: Generator) -> Tensor:
+        """Jittered and recoloured faces, some blended in pairs into people who are in no photo."""
+        views = [augment.recolour(augment.jitter(self.faces.crops[row], self.teacher.size, random, 1.3), random) for row in rows]
+        pictures = to_tensor([self._spoil(view, random) if random.random() < 0.15 else view for view in views])
+        shares = torch.rand(len(rows), 1, 1, 1) * 0.5 * (torch.rand(len(rows), 1, 1, 1) < 0.5)
+        return pictures.lerp(pictures.roll(1, 0), shares)
+
+    def _hard_view(self, row: int, random: Generator) -> Pixels:
+        view = augment.recolour(augment.jitter(self.faces.crops[row], self.teacher.size, random), random)
+        return self._spoil(view, random) if random.random() < 0.6 else view
+
+    @staticmethod
+    def _spoil(view: Pixels, random: Generator) -> Pixels:
+        if random.random() < 0.2:
+            view = augment.greyscale(view)
+        harms = (augment.relight, augment.degrade, augment.occlude)
+        return harms[random.choice(len(harms), p=[0.4, 0.45, 0.15])](view, random)
+
+    def sample(self) -> Pixels:
+        """Hard views, each with the cosine between the student's embedding and the teacher's of the clean photo."""
+        random = np.random.default_rng(0)
+        rows = random.choice(len(self.faces), 32, p=self.odds)
+        views = [self._hard_view(row, random) for row in rows]
+        clean = to_tensor(self.faces.crops[rows, _MARGIN:-_MARGIN, _MARGIN:-_MARGIN])
+        with torch.no_grad():
+            embeddings = self.student.eval()(self.teacher.prepare(to_tensor(views)))
+            cosines = functional.cosine_similarity(embeddings, self.teacher(clean))
+        self.student.train()
+        for view, cosine in zip(views, cosines, strict=True):
+            cv2.putText(view, f"{cosine:.2f}", (3, 14), cv2.FONT_HERSHEY_SIMPLEX, 0.45, (0, 255, 0))
+        return contact_sheet(views, 8, self.teacher.size)
+
+    def export(self, folder: Path) -> Pack:
+        fields = self.teacher.fields | {"architecture": self.config.student, "licence": self.config.licence}
+        parts = self.pack.parts("detector") | {"encoder": Expert(self.student, fields).to_part(half=True)}
+        if fields["space"] == self.pack.manifest.encoder.space:
+            parts |= self.pack.parts("appearance", "decoder")
+        return write_pack(folder, parts)
+
+
+def _blocks(network: nn.Module) -> list[nn.Module]:
+    return [
+        module
+        for name, module in network.named_modules()
+        if _BLOCK_NAMES.fullmatch(name) and any(True for _ in module.parameters())
+    ]
