@@ -3,7 +3,7 @@
 import hashlib
 import warnings
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import safetensors.torch
 import timm
@@ -36,6 +36,10 @@ class ExpertConfig(Record):
     """Both are required with `weights`, which do not say how they want their pictures."""
     licence: str = _UNKNOWN_LICENCE
 
+    @property
+    def is_named(self) -> bool:
+        return bool(self.architecture or self.weights)
+
 
 class Expert(nn.Module):
     def __init__(self, network: nn.Module, fields: dict[str, Any]) -> None:
@@ -47,7 +51,7 @@ class Expert(nn.Module):
         self.size: int = fields["size"]
         self.pixels = PixelFormat.model_validate(fields["pixels"])
         self.dimensions: int = self(torch.zeros(2, 3, self.size, self.size)).shape[1]
-        self.fields = {"space": _fingerprint(network), **fields, "dimensions": self.dimensions}
+        self.fields = {"space": fingerprint(network), **fields, "dimensions": self.dimensions}
 
     def prepare(self, pictures: Tensor) -> Tensor:
         """(N, 3, any, any) RGB in -1..1 to the network's own input."""
@@ -61,7 +65,18 @@ class Expert(nn.Module):
 
     def forward(self, pictures: Tensor) -> Tensor:
         """(N, 3, any, any) aligned RGB in -1..1 to (N, dimensions) unit embeddings."""
-        return functional.normalize(self.network(self.prepare(pictures)).flatten(1).float())
+        return functional.normalize(_pooled(self.network(self.prepare(pictures))).float())
+
+    def describe(self, pictures: Tensor) -> tuple[Tensor, list[Tensor]]:
+        """The unit embeddings, and up to two last (N, channels, side, side) feature maps, deepest last."""
+        prepared, network = self.prepare(pictures), cast(Any, self.network)
+        if hasattr(network, "forward_intermediates"):
+            features, maps = network.forward_intermediates(prepared, indices=2)
+            output = network.forward_head(features)
+        else:
+            output = network(prepared)
+            maps = [output if output.ndim == 4 else output[:, :, None, None]]
+        return functional.normalize(_pooled(output).float()), maps
 
     @torch.no_grad()
     def embed_all(self, crops: Pixels) -> Tensor:
@@ -75,11 +90,25 @@ class Expert(nn.Module):
 
     def to_part(self, half: bool = False) -> Part:
         example = self.prepare(torch.rand(3, 3, self.size, self.size) * 2 - 1).contiguous()
-        return Part(to_onnx(self.network, {"crop": example}, ["embedding"], half=half), self.fields)
+        network = self.network if self.fields.get("architecture") else _Pooling(self.network)
+        return Part(to_onnx(network, {"crop": example}, ["embedding"], half=half), self.fields)
+
+
+class _Pooling(nn.Module):
+    def __init__(self, network: nn.Module) -> None:
+        super().__init__()
+        self.network = network
+
+    def forward(self, prepared: Tensor) -> Tensor:
+        return _pooled(self.network(prepared))
+
+
+def _pooled(output: Tensor) -> Tensor:
+    return output.mean((2, 3)) if output.ndim == 4 else output
 
 
 def load_expert(config: ExpertConfig, pack: Pack) -> Expert:
-    return pack_expert(pack) if config.architecture is None and config.weights is None else named_expert(config)
+    return named_expert(config) if config.is_named else pack_expert(pack)
 
 
 def pack_expert(pack: Pack) -> Expert:
@@ -141,7 +170,7 @@ def _dequantised(stored: dict[str, Any]) -> dict[str, Tensor]:
     return weights
 
 
-def _fingerprint(network: nn.Module) -> str:
+def fingerprint(network: nn.Module) -> str:
     digest = hashlib.sha256()
     for _, values in sorted(network.state_dict().items()):
         digest.update(values.float().numpy().tobytes())

@@ -1,6 +1,5 @@
 """Training photos, found, aligned once and kept on disk."""
 
-import hashlib
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -16,6 +15,7 @@ from enface.geometry import fit_similarity, transform_points, warp
 from enface.media.folders import FoundPhoto, find_photos
 from enface.media.photos import read_photo
 from enface.pipeline import Pipeline, map_batches
+from enface.training.cache import cached_arrays, job_name
 
 log = logging.getLogger(__name__)
 
@@ -24,6 +24,8 @@ log = logging.getLogger(__name__)
 class FaceSet:
     """The main face of each photo that has one."""
 
+    name: str
+    """Identifies these photos cut this way, for caches of what is made from them."""
     photos: list[FoundPhoto]
     crops: Pixels
     """(N, size, size, 3) RGB, mapped from disk."""
@@ -62,9 +64,8 @@ def cut_faces(
 ) -> FaceSet:
     """Warp each main face onto the (5, 2) `template` in a crop of `size`, or reopen the same job's result."""
     stamps = [(str(photo.path), (stat := photo.path.stat()).st_size, stat.st_mtime_ns) for photo in photos]
-    job = (stamps, pipeline.pack.manifest.detector.sha256, template.tolist(), size, aligned, border)
-    stem = cache / hashlib.sha256(repr(job).encode()).hexdigest()[:16]
-    crops_file, index_file = stem.with_suffix(".crops"), stem.with_suffix(".npz")
+    name = job_name(stamps, pipeline.pack.manifest.detector.sha256, template.tolist(), size, aligned, border)
+    crops_file = cache / f"{name}.crops"
 
     def cut(photo: FoundPhoto) -> tuple[Pixels, Floats] | None:
         try:
@@ -77,7 +78,7 @@ def cut_faces(
             return warp(image, matrix, size, border), transform_points(matrix, face.landmarks)
         return None
 
-    if not index_file.exists():
+    def cut_all() -> dict[str, np.ndarray]:
         log.info("Aligning %d photos", len(photos))
         rows, landmarks = [], []
         with replacing(crops_file) as scratch, scratch.open("wb") as file:
@@ -90,11 +91,11 @@ def cut_faces(
             raise ConfigError(f"{photos[0].path.parent}: no face in any of {len(photos)} photos")
         if len(rows) < len(photos):
             log.warning("%d of %d photos gave no face", len(photos) - len(rows), len(photos))
-        with replacing(index_file) as scratch:
-            np.savez(scratch, rows=rows, landmarks=landmarks)
-    with np.load(index_file) as index:
-        crops = np.memmap(crops_file, np.uint8, "r").reshape(-1, size, size, 3)
-        return FaceSet([photos[row] for row in index["rows"]], crops, index["landmarks"])
+        return {"rows": np.array(rows), "landmarks": np.array(landmarks)}
+
+    index = cached_arrays(cache / name, cut_all)
+    crops = np.memmap(crops_file, np.uint8, "r").reshape(-1, size, size, 3)
+    return FaceSet(name, [photos[row] for row in index["rows"]], crops, index["landmarks"])
 
 
 def pose_balanced_odds(yaws: Floats) -> Floats:

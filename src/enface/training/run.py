@@ -7,7 +7,7 @@ import signal
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Protocol
@@ -18,7 +18,7 @@ import torch
 from torch.utils.tensorboard import SummaryWriter
 
 from enface.arrays import Pixels
-from enface.errors import ConfigError, EnfaceError
+from enface.errors import ConfigError, EnfaceError, explain
 from enface.files import replacing
 from enface.media.photos import write_picture
 from enface.models.pack import RUN_PACK, Pack
@@ -81,11 +81,16 @@ def run_training(folder: Path, config: TrainConfig, build: Callable[[Path], Trai
         return trainer.export(folder / RUN_PACK)
 
 
-def read_checkpoint(folder: Path) -> dict[str, Any]:
-    """The state dicts of a run's networks and optimizers, by name."""
-    if not (folder / CHECKPOINT).is_file():
-        raise ConfigError(f"{folder}: not a training run; it has no {CHECKPOINT}")
-    return torch.load(folder / CHECKPOINT, weights_only=True)["state"]
+def continue_from(folder: Path, networks: Mapping[str, torch.nn.Module]) -> None:
+    """Load these networks, by name, from an earlier run's checkpoint."""
+    try:
+        state = torch.load(folder / CHECKPOINT, weights_only=True)["state"]
+        for name, network in networks.items():
+            network.load_state_dict(state[name])
+    except OSError as error:
+        raise ConfigError(f"{folder / CHECKPOINT}: {explain(error)}") from error
+    except (KeyError, RuntimeError) as error:
+        raise ConfigError(f"{folder}: that run trained other networks than this one does") from error
 
 
 @contextmanager

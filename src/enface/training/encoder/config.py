@@ -19,8 +19,9 @@ class EncoderConfig(TrainConfig):
     start_from: Location | None = None
     """An earlier run whose student this one continues."""
     batch: int = Field(32, ge=2)
-    learning_rate: PositiveFloat = 1e-3
-    blockwise_share: float = Field(0.3, ge=0, lt=1)
+    learning_rate: PositiveFloat = 1e-4
+    blockwise_learning_rate: PositiveFloat = 4e-3
+    blockwise_share: float = Field(0.3, ge=0, le=1)
     """The share of the run in which each block learns alone, from the teacher's input to that block."""
     hint_weight: NonNegativeFloat = 1.0
     """Of matching the teacher's inner layers, once the student learns as a whole."""

@@ -26,12 +26,11 @@ from enface.training.encoder.targets import person_targets
 from enface.training.expert import Expert, load_expert
 from enface.training.faces import cut_faces, list_photos, pose_balanced_odds
 from enface.training.optimizer import Soap, descend, ramp
-from enface.training.run import read_checkpoint, run_training
+from enface.training.run import continue_from, run_training
 from enface.training.tensors import fast_precision, to_tensor
 
 _BLOCK_NAMES = re.compile(r"stem|stages\.\d+\.(downsample|blocks\.\d+)|head")
 _MARGIN = 8  # Spare pixels around each crop, so that jitter shows more photo and not black.
-_BLOCKWISE_SPEEDUP = 4  # Blocks that learn alone bear a higher learning rate.
 
 
 def train_encoder(config: EncoderConfig, folder: Path) -> Pack:
@@ -59,14 +58,14 @@ class EncoderTrainer:
             if "gamma" in name:  # Layer scales start near zero, which suits long runs and stalls short ones.
                 nn.init.constant_(parameter, 0.3)
         if config.start_from:
-            self.student.load_state_dict(read_checkpoint(config.start_from)["student"])
+            continue_from(config.start_from, {"student": self.student})
         self.student.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         same_shape = teacher.fields["architecture"] == config.student
         self.student_blocks = _blocks(self.student) if same_shape else []
         self.teacher_blocks = _blocks(teacher.network) if same_shape else []
         self.blockwise_until = config.blockwise_share if len(self.student_blocks) > 1 else 0.0
-        self.optimizer = Soap(self.student.parameters())
-        self.stateful = {"student": self.student, "optimizer": self.optimizer}
+        self.optimizer, self.blockwise_optimizer = Soap(self.student.parameters()), Soap(self.student.parameters())
+        self.stateful = {"student": self.student, "optimizer": self.optimizer, "blockwise_optimizer": self.blockwise_optimizer}
 
         template, size = arcface_template(teacher.size, _MARGIN), teacher.size + 2 * _MARGIN
         self.faces = cut_faces(photos + labelled, Pipeline(pack), cache, template, size, config.aligned)
@@ -88,11 +87,11 @@ class EncoderTrainer:
         rows = random.choice(len(self.faces), self.config.batch, p=self.odds)
         if progress < self.blockwise_until:
             figures = self._blockwise_losses(rows, random)
-            rate = _BLOCKWISE_SPEEDUP * ramp(progress, 0, self.blockwise_until)
+            optimizer, rate = self.blockwise_optimizer, self.config.blockwise_learning_rate * ramp(progress, 0, self.blockwise_until)
         else:
             figures = self._whole_losses(rows, random)
-            rate = ramp(progress, self.blockwise_until, 1)
-        descend(self.optimizer, torch.stack(list(figures.values())).sum(), rate * self.config.learning_rate)
+            optimizer, rate = self.optimizer, self.config.learning_rate * ramp(progress, self.blockwise_until, 1)
+        descend(optimizer, torch.stack(list(figures.values())).sum(), rate)
         return {name: loss.item() for name, loss in figures.items()}
 
     def _blockwise_losses(self, rows: Indices, random: Generator) -> dict[str, Tensor]:

@@ -1,0 +1,179 @@
+"""What differs between the presets: how a batch of inputs becomes a batch of portraits."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import torch
+from numpy.random import Generator
+from torch import Tensor, nn
+from torch.nn import functional
+
+from enface.arrays import Indices
+from enface.models.pack import Part
+from enface.models.specs import PixelFormat
+from enface.training.expert import Expert
+from enface.training.export import to_onnx
+from enface.training.fnm import frame
+from enface.training.fnm.appearance import FeatureMap, TraitsAndColours, hidden_features
+from enface.training.fnm.colouring import colour_places, colouring_error, read_colours
+from enface.training.fnm.config import FirstStageConfig
+from enface.training.fnm.data import NormalSet, WildSet, badly_lit, describe
+from enface.training.fnm.decoders import BasisDecoder, PaperDecoder
+from enface.training.fnm.losses import disturbed_view, identity_error
+from enface.training.fnm.traits import TraitReader
+from enface.training.tensors import fast_precision, full_precision, to_tensor
+
+_RIDGE = 0.005
+_CARICATURE = 1.25  # Regression shrinks toward the average face; this undoes that for the traits.
+
+
+@dataclass(frozen=True)
+class Batch:
+    portraits: Tensor
+    """(wild + normal, 3, 224, 224): generated from wild faces first, then from normal ones."""
+    real: Tensor
+    """(normal, 3, 224, 224): what the normal rows should be, pixel for pixel."""
+    identity_error: Tensor
+
+
+class PaperGenerator:
+    """The expert's feature map, decoded by convolutions alone."""
+
+    def __init__(self, expert: Expert, wild: WildSet, normal: NormalSet) -> None:
+        self.expert, self.wild, self.normal = expert, wild, normal
+        self.appearance = FeatureMap(expert)
+        channels, side = self.appearance(torch.zeros(1, 3, expert.size, expert.size)).shape[1:3]
+        self.decoder = PaperDecoder(channels, side)
+        self.adversarial_part = self.decoder
+        self.trained = nn.ModuleDict({"decoder": self.decoder})
+
+    def real_portraits(self, count: int, random: Generator) -> Tensor:
+        rows = random.integers(len(self.normal.portraits), size=count)
+        return _brightness_jitter(to_tensor(self.normal.portraits[rows]))
+
+    def generate(self, wild_count: int, normal_count: int, random: Generator) -> Batch:
+        wild = _brightness_jitter(_mirror_some(to_tensor(self.wild.crops[self.wild.draw(wild_count, random)])))
+        real = self.real_portraits(normal_count, random)
+        with torch.no_grad():
+            embeddings, maps = self.expert.describe(torch.cat([wild, frame.expert_view(real, wild.shape[-1])]))
+        portraits = self.decoder(embeddings, maps[-1])
+        seen = self.expert(frame.expert_view(portraits, self.expert.size))
+        return Batch(portraits, real, identity_error(seen, embeddings))
+
+
+class BasisGenerator:
+    """Texture and warp from the embedding, traits and colours, then refined by convolutions."""
+
+    def __init__(self, expert: Expert, wild: WildSet, normal: NormalSet, config: FirstStageConfig) -> None:
+        self.expert, self.wild, self.config = expert, wild, config
+        self.studio, self.known = normal.restaged(), wild.described_by(expert)
+        self.traits = TraitReader(self.known.hidden.shape[1])
+        self.traits.fit(self.known.embeddings, self.known.hidden, self.known.hidden_badly_lit, wild.odds)
+        self.appearance = TraitsAndColours(expert, self.traits)
+        self.decoder = BasisDecoder(expert.dimensions, config)
+        self.decoder.bases.fit(self.studio)
+        # The critics reach the refiner alone. Given the bases, they would make everyone more typical.
+        self.adversarial_part = self.decoder.refiner
+        self.first_stage = nn.ModuleList([self.appearance.colours, self.decoder.direct, self.decoder.hidden])
+        self.trained = nn.ModuleDict({"traits": self.traits, "colours": self.appearance.colours, "decoder": self.decoder})
+        self._normal_hidden = torch.from_numpy(describe(normal.crops(expert.size), expert)["hidden"])
+        self._places = torch.from_numpy(colour_places(frame.LANDMARKS))
+
+    # These two wait until first used, when an earlier run's bases and traits may have been loaded.
+    @cached_property
+    def normal_coefficients(self) -> Tensor:
+        return self.decoder.bases.project(self.studio)
+
+    @cached_property
+    def typical(self) -> Tensor:
+        """The (33, count) regression from traits and a constant to the coefficients of normal faces."""
+        roots = torch.from_numpy(self.studio.weights).float()[:, None] ** 0.25
+        traits = functional.pad(self.traits(self._normal_hidden), (0, 1), value=1.0) * roots
+        ridge = _RIDGE * roots.square().sum() * torch.eye(traits.shape[1])
+        return torch.linalg.solve(traits.T @ traits + ridge, traits.T @ (self.normal_coefficients.clamp(-4, 4) * roots))
+
+    def first_stage_losses(self, random: Generator) -> dict[str, Tensor]:
+        config, rows = self.config, self.wild.draw(self.config.batch, random)
+        embeddings, traits = self.known.embeddings[rows], self.traits(self.known.hidden[rows])
+        # A dash of someone else makes people who are in no photo, so the map cannot memorise.
+        embeddings = functional.normalize(embeddings + embeddings.roll(1, 0) * 0.25 * torch.randn(len(rows), 1))
+        given = traits.lerp(self.traits(self.known.hidden_badly_lit[rows]), torch.rand(len(rows), 1))
+        with fast_precision():
+            codes = self.appearance.join(given, badly_lit(self.wild.crops[rows], random))
+        coefficients = self.decoder.coefficients(embeddings, codes)
+        drafts = self.decoder.bases(coefficients)
+        with fast_precision():
+            identity, trait_error = self._likeness_errors(drafts, embeddings, traits)
+        typical = functional.pad(_CARICATURE * traits, (0, 1), value=1.0) @ self.typical
+        colours = read_colours(drafts, self._places, frame.SIZE)
+        return {
+            "draft/identity": identity,
+            "draft/traits": trait_error,
+            "draft/prior": config.prior_weight * functional.mse_loss(coefficients, typical),
+            "draft/colour": config.colour_weight * colouring_error(colours, self.wild.colouring(rows)),
+        }
+
+    def real_portraits(self, count: int, random: Generator) -> Tensor:
+        return _mirror_some(to_tensor(self.studio.portraits[self._draw_normal(count, random)]))
+
+    def generate(self, wild_count: int, normal_count: int, random: Generator) -> Batch:
+        wild, normal = self.wild.draw(wild_count, random), self._draw_normal(normal_count, random)
+        embeddings, bases = self.known.embeddings[wild], self.decoder.bases
+        with torch.no_grad(), full_precision():
+            traits = self.traits(self.known.hidden[wild])
+            codes = self.appearance.join(traits, to_tensor(self.wild.crops[wild]))
+            # Normal faces start from their own texture and warp: a guessed outline would not lie on the
+            # real one, and the pixel loss would then teach blur.
+            flows = torch.from_numpy(self.studio.flows[normal]).permute(0, 3, 1, 2)
+            normal_drafts = bases.warp_texture(self.normal_coefficients[normal], flows)
+            drafts = torch.cat([bases(self.decoder.coefficients(embeddings, codes)), normal_drafts])
+        real = to_tensor(self.studio.portraits[normal])
+        if random.random() < 0.5:
+            drafts, real = drafts.flip(3), real.flip(3)
+        portraits = self.decoder.refiner(drafts)
+        identity, trait_error = self._likeness_errors(portraits[:wild_count], embeddings, traits)
+        return Batch(portraits, real, identity + trait_error)
+
+    def _draw_normal(self, count: int, random: Generator) -> Indices:
+        return random.choice(len(self.studio.weights), count, p=self.studio.weights)
+
+    def _likeness_errors(self, portraits: Tensor, embeddings: Tensor, traits: Tensor) -> tuple[Tensor, Tensor]:
+        seen, maps = self.expert.describe(disturbed_view(portraits, self.expert.size))
+        with full_precision():
+            trait_error = (self.traits(hidden_features(maps)) - traits).square().sum(1).mean()
+        return identity_error(seen, embeddings), self.config.trait_weight * trait_error
+
+
+def export_generator(generator: PaperGenerator | BasisGenerator, crops: Tensor, licence: str) -> dict[str, Part]:
+    """The appearance model and the decoder, checked against torch on (N, 3, size, size) aligned crops."""
+    crops = crops.contiguous()
+    with torch.no_grad():
+        inputs = {"embedding": generator.expert(crops), "appearance": generator.appearance(crops).contiguous()}
+    appearance = {"pixels": PixelFormat(), "size": generator.expert.size, "licence": licence}
+    decoder = {
+        "size": frame.SIZE,
+        "space": generator.expert.fields["space"],
+        "landmarks": frame.LANDMARKS.round(2).tolist(),
+        "licence": licence,
+    }
+    return {
+        "appearance": Part(to_onnx(generator.appearance, {"crop": crops}, ["appearance"]), appearance),
+        "decoder": Part(to_onnx(_AsPixels(generator.decoder), inputs, ["portrait"]), decoder),
+    }
+
+
+class _AsPixels(nn.Module):
+    def __init__(self, decoder: nn.Module) -> None:
+        super().__init__()
+        self.decoder = decoder
+
+    def forward(self, embedding: Tensor, appearance: Tensor) -> Tensor:
+        return (self.decoder(embedding, appearance) * 127.5 + 127.5).permute(0, 2, 3, 1)
+
+
+def _mirror_some(pictures: Tensor) -> Tensor:
+    return torch.where(torch.rand(len(pictures), 1, 1, 1) < 0.5, pictures.flip(3), pictures)
+
+
+def _brightness_jitter(pictures: Tensor) -> Tensor:
+    return (pictures + (torch.rand(len(pictures), 1, 1, 1) * 2 - 1) * 20 / 127.5).clamp(-1, 1)
