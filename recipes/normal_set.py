@@ -78,7 +78,7 @@ def main(data, pack, out):
     synthetic = [photo for name in ("sfhq", "omi", "faker") for photo in sorted((data / name).glob("*.jpg"))]
     left_out = (data / "lfw/leave-out.txt").read_text().split() + HELD_OUT
     real = sorted([*data.glob("lfw/*/*.jpg"), *data.glob("cfp/*/frontal/*.jpg")])
-    real = [photo for photo in real if not any(map(folder.match, left_out) for folder in ())and not any(folder.match(pattern) for folder in photo.parents[:2] for pattern in left_out)]
+    real = [photo for photo in real if not any(folder.match(pattern) for folder in photo.parents[:2] for pattern in left_out)]
     scans = [scan for scan in model.scan(synthetic + real, "embed") if scan.faces]
     cut = model.embed(sorted((data / "normal").glob("synthetic_*.jpg")))
     originals = set((cut @ np.array([scan.embeddings[0] for scan in scans]).T).argmax(axis=1))

@@ -40,19 +40,19 @@ def relight(picture: Pixels, random: Generator, amount: float = 1.0) -> Pixels:
     return cv2.convertScaleAbs(picture * gain[..., None])
 
 
-def degrade(picture: Pixels, random: Generator) -> Pixels:
+def degrade(picture: Pixels, random: Generator, amount: float = 1.0) -> Pixels:
     """Blur, low resolution, sensor noise or heavy compression."""
     extent = picture.shape[1::-1]
     match random.integers(4):
         case 0:
-            return cv2.GaussianBlur(picture, (0, 0), random.uniform(0.6, 2.2))
+            return cv2.GaussianBlur(picture, (0, 0), amount * random.uniform(0.6, 2.2))
         case 1:
-            scale = random.uniform(0.16, 0.5)
+            scale = random.uniform(0.16, 0.5) ** amount
             return cv2.resize(cv2.resize(picture, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA), extent)
         case 2:
-            noise = random.standard_normal(picture.shape, np.float32) * random.uniform(3, 14)
+            noise = random.standard_normal(picture.shape, np.float32) * (amount * random.uniform(3, 14))
             return (picture + noise).clip(0, 255).astype(np.uint8)
-    encoded = cv2.imencode(".jpg", picture, [cv2.IMWRITE_JPEG_QUALITY, int(random.integers(10, 45))])[1]
+    encoded = cv2.imencode(".jpg", picture, [cv2.IMWRITE_JPEG_QUALITY, int(random.integers(10, 45) / amount)])[1]
     return np.asarray(cv2.imdecode(encoded, cv2.IMREAD_COLOR))
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from enface.arrays import Floats, Pixels
 from enface.errors import ConfigError, PhotoError
 from enface.files import replacing
-from enface.geometry import fit_similarity, transform_points, warp
+from enface.geometry import arcface_template, fit_similarity, transform_points, warp
 from enface.media.folders import FoundPhoto, find_photos
 from enface.media.photos import read_photo
 from enface.pipeline import Pipeline, map_batches
@@ -96,6 +96,12 @@ def cut_faces(
     index = cached_arrays(cache / name, cut_all)
     crops = np.memmap(crops_file, np.uint8, "r").reshape(-1, size, size, 3)
     return FaceSet(name, [photos[row] for row in index["rows"]], crops, index["landmarks"])
+
+
+def cut_heads(photos: list[FoundPhoto], pipeline: Pipeline, cache: Path, size: int, aligned: bool) -> FaceSet:
+    """ArcFace crops of `size` pixels, with enough around them to take in the hair."""
+    margin = size * 2 // 7
+    return cut_faces(photos, pipeline, cache, arcface_template(size, margin), size + 2 * margin, aligned)
 
 
 def pose_balanced_odds(yaws: Floats) -> Floats:

@@ -12,13 +12,13 @@ from numpy.random import Generator
 from torch import Tensor
 
 from enface.arrays import Indices, Pixels
-from enface.geometry import align, arcface_template, estimate_yaw
+from enface.geometry import align, estimate_yaw
 from enface.media.folders import FoundPhoto
 from enface.pipeline import Pipeline
 from enface.training import augment
 from enface.training.cache import cached_arrays, job_name
 from enface.training.expert import Expert, fingerprint
-from enface.training.faces import cut_faces, pose_balanced_odds
+from enface.training.faces import cut_faces, cut_heads, pose_balanced_odds
 from enface.training.fnm import frame
 from enface.training.fnm.appearance import hidden_features
 from enface.training.fnm.colouring import colour_places, photo_colouring, read_colours
@@ -42,8 +42,8 @@ class WildSet:
     """Faces in any pose and light."""
 
     def __init__(self, photos: list[FoundPhoto], pipeline: Pipeline, size: int, cache: Path, aligned: bool) -> None:
-        margin = size * 2 // 7  # Takes in the hair.
-        self.faces = cut_faces(photos, pipeline, cache, arcface_template(size, margin), size + 2 * margin, aligned)
+        self.faces = cut_heads(photos, pipeline, cache, size, aligned)
+        margin = (self.faces.crops.shape[1] - size) // 2
         self.crops: Pixels = self.faces.crops[:, margin:-margin, margin:-margin]
         self.odds = pose_balanced_odds(np.array([estimate_yaw(points) for points in self.faces.landmarks]))
         self._cache = cache

@@ -1,0 +1,27 @@
+"""Settings of `enface train detector`."""
+
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
+
+from enface.models.specs import Rate
+from enface.training.config import Location, TrainConfig
+
+
+class DetectorConfig(TrainConfig):
+    """The teacher is the detector of `pack`."""
+
+    faces: list[Location] = Field(min_length=1)
+    """Folders of photos of faces, without labels."""
+    scenes: list[Location] = Field(min_length=1)
+    """Folders of photos that show no face at all."""
+    start_from: Location | None = None
+    """An earlier run whose student this one continues."""
+    batch: PositiveInt = 4
+    mosaic_size: int = Field(224, ge=64, multiple_of=32)
+    learning_rate: PositiveFloat = 3e-4
+    layerwise_learning_rate: PositiveFloat = 1e-2
+    layerwise_share: float = Field(0.25, ge=0, le=1)
+    """The share of the run in which each layer learns alone. It needs a teacher of YuNet-n's shape."""
+    negative_weight: NonNegativeFloat = 4.0
+    """Of a false face in a scene, against a missed one."""
+    min_score: Rate = 0.6
+    """Written into the pack: the score from which a candidate counts as a face."""

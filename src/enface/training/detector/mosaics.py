@@ -1,0 +1,101 @@
+"""Training pictures for the detector: faces of every size and roll, pasted over scenes that have none."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import cv2
+import numpy as np
+from numpy.random import Generator
+
+from enface.arrays import Floats, Indices, Pixels
+from enface.geometry import CROP_SIZE, MIRRORED_ORDER, estimate_yaw, transform_points, warp
+from enface.media.photos import read_photo
+from enface.training import augment
+from enface.training.faces import FaceSet, pose_balanced_odds
+
+_SMALLEST, _LARGEST = 13, 150  # The side of a face's ArcFace crop, in mosaic pixels.
+_TRIES = 9
+
+
+@dataclass(frozen=True)
+class Mosaic:
+    clean: Pixels
+    """(size, size, 3) RGB, for the teacher."""
+    spoilt: Pixels
+    """The same in poor light, grey or blurred, for the student."""
+    landmarks: Floats
+    """(faces, 5, 2)."""
+    sizes: Floats
+    """(faces,) sides of their ArcFace crops."""
+    pasted: Indices
+    """(size, size) booleans: where a photo of people lies, so that unlabelled bystanders may be."""
+
+
+class Mosaics:
+    def __init__(self, faces: FaceSet, scenes: list[Path], size: int) -> None:
+        self.faces, self.scenes, self.size = faces, scenes, size
+        self._odds = pose_balanced_odds(np.array([estimate_yaw(points) for points in faces.landmarks]))
+        side = faces.crops.shape[1]
+        radius = np.hypot(*np.meshgrid(*[np.linspace(-1, 1, side)] * 2))
+        self._vignette = (255 * np.clip((1 - radius) / 0.2, 0, 1)).astype(np.uint8)
+
+    def draw(self, random: Generator) -> Mosaic:
+        picture, pasted = self._background(random), np.zeros((self.size, self.size), bool)
+        count = 0 if random.random() < 0.2 else _TRIES
+        centres: list[Floats] = []
+        landmarks: list[Floats] = []
+        sizes: list[float] = []
+        wanted = np.exp(random.uniform(np.log(_SMALLEST), np.log(_LARGEST), count))
+        for row, size in zip(random.choice(len(self.faces), count, p=self._odds), wanted, strict=True):
+            centre = self.size / 2 + random.uniform(-1, 1, 2) * max(self.size / 2 - 0.35 * size, 0)
+            gaps = np.abs(np.reshape(centres, (-1, 2)) - centre).max(axis=1)
+            if (gaps > 0.5 * np.array(sizes) + 0.8 * size).all():
+                landmarks.append(self._paste(picture, pasted, row, centre, size, random))
+                centres.append(centre)
+                sizes.append(size)
+        return Mosaic(picture, _spoil(picture, random), np.reshape(landmarks, (-1, 5, 2)), np.array(sizes), pasted)
+
+    def _background(self, random: Generator) -> Pixels:
+        scene = read_photo(self.scenes[random.integers(len(self.scenes))])
+        extent = np.array(scene.shape[1::-1])
+        # From the whole scene as detection first sees it, to the enlargement of a close look.
+        scale = np.exp(random.uniform(np.log(min(0.6 * self.size / extent.min(), 1)), np.log(3)))
+        turn = random.normal(0, 10) + 90 * random.choice(4, p=[0.7, 0.1, 0.1, 0.1])
+        centre = extent * random.uniform(0.15, 0.85, 2)
+        matrix = cv2.getRotationMatrix2D(centre.tolist(), turn, scale)
+        matrix[:, 2] += self.size / 2 - centre
+        view = warp(scene, matrix, self.size, cv2.BORDER_REFLECT if random.random() < 0.7 else cv2.BORDER_CONSTANT)
+        view = cv2.flip(view, 1) if random.random() < 0.5 else view
+        return augment.recolour(view, random, 2.0)
+
+    def _paste(
+        self, picture: Pixels, pasted: Indices, row: int, centre: Floats, size: float, random: Generator
+    ) -> Floats:
+        """Draw one face into `picture`, mark it in `pasted`, and return its (5, 2) landmarks."""
+        crop, landmarks = self.faces.crops[row], self.faces.landmarks[row]
+        side = len(crop)
+        if random.random() < 0.5:
+            crop, landmarks = cv2.flip(crop, 1), (landmarks * [-1, 1] + [side - 1, 0])[MIRRORED_ORDER]
+        if random.random() < 0.6:
+            alpha = self._vignette * crop.any(axis=2)
+        else:  # A photo cut tight, with the black around it that detection adds.
+            alpha, (top, left, bottom, right) = np.full_like(self._vignette, 255), random.integers(1, side // 4, 4)
+            crop = cv2.copyMakeBorder(crop[top:-bottom, left:-right], top, bottom, left, right, cv2.BORDER_CONSTANT)
+        roll = random.normal(0, 9) if random.random() < 0.65 else random.uniform(-50, 50)
+        matrix = cv2.getRotationMatrix2D((side / 2, side / 2), roll, size / CROP_SIZE)
+        matrix[:, 2] += centre - side / 2
+        weight = warp(alpha, matrix, self.size).astype(np.float32) / 255
+        picture[:] = cv2.blendLinear(warp(crop, matrix, self.size), picture, weight, 1 - weight)
+        pasted |= weight > 0.3
+        return transform_points(matrix, landmarks)
+
+
+def _spoil(picture: Pixels, random: Generator) -> Pixels:
+    picture = augment.recolour(picture, random, 1.5)
+    if random.random() < 0.3:
+        picture = augment.relight(picture, random, 1.6)
+    if random.random() < 0.15:
+        picture = cv2.convertScaleAbs(picture, alpha=random.uniform(0.15, 0.6), beta=random.exponential(15))
+    if random.random() < 0.2:
+        picture = augment.degrade(picture, random, 0.5)
+    return augment.greyscale(picture) if random.random() < 0.3 else picture
