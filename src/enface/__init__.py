@@ -1,7 +1,26 @@
-"""Frontal, neutral, evenly lit portraits from any face photo."""
+"""Frontal, neutral, evenly lit portraits from any face photo, and recognition across pose and light."""
 
-from enface.errors import EnfaceError, NoFaceError, PackError, PhotoError
-from enface.models.detector import Face
-from enface.pipeline import Pipeline, Scan, load
+from enface.api import Model, Verdict, load
+from enface.errors import ConfigError, EnfaceError, GalleryError, NoFaceError, PackError, PhotoError
+from enface.models.encoder import CropModel
+from enface.recognition.gallery import Gallery
+from enface.recognition.search import Identity
+from enface.scans import Face, Scan, Sighting
 
-__all__ = ["EnfaceError", "Face", "NoFaceError", "PackError", "PhotoError", "Pipeline", "Scan", "load"]
+__all__ = [
+    "ConfigError",
+    "CropModel",
+    "EnfaceError",
+    "Face",
+    "Gallery",
+    "GalleryError",
+    "Identity",
+    "Model",
+    "NoFaceError",
+    "PackError",
+    "PhotoError",
+    "Scan",
+    "Sighting",
+    "Verdict",
+    "load",
+]

@@ -8,7 +8,7 @@ class EnfaceError(Exception):
 
 
 class PhotoError(EnfaceError):
-    """A photo cannot be read."""
+    """A photo or video cannot be read."""
 
 
 class NoFaceError(EnfaceError):
@@ -17,6 +17,10 @@ class NoFaceError(EnfaceError):
 
 class PackError(EnfaceError):
     """A pack or model file is missing, damaged or unfit for the job."""
+
+
+class GalleryError(EnfaceError):
+    """A gallery cannot be opened or changed as asked. It is left as it was."""
 
 
 class ConfigError(EnfaceError):
@@ -30,6 +34,8 @@ def explain(error: Exception) -> str:
             ": ".join(filter(None, [".".join(map(str, fault["loc"])), fault["msg"]]))
             for fault in error.errors()
         )
+    if isinstance(error, UnicodeDecodeError):
+        return f"byte {error.start} is not {error.encoding.upper()} text; save the file as UTF-8"
     if isinstance(error, OSError) and error.strerror:
         return error.strerror
     return str(error).strip().partition("\n")[0] or type(error).__name__

@@ -1,16 +1,28 @@
-"""Hashing files, and replacing them so that a kill never leaves half of one."""
+"""Hashing and reading files, and replacing them so that a kill never leaves half of one."""
 
 import hashlib
+import json
 import os
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+MAX_TEXT_BYTES = 64 * 2**20
+
 
 def sha256_of(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def read_text(path: Path) -> str:
+    """UTF-8 or UTF-16, with or without a byte-order mark."""
+    with path.open("rb") as file:
+        data = file.read(MAX_TEXT_BYTES + 1)
+    if len(data) > MAX_TEXT_BYTES:
+        raise ValueError(f"larger than the limit of {MAX_TEXT_BYTES // 2**20} MB")
+    return data.decode(json.detect_encoding(data))
 
 
 @contextmanager

@@ -1,55 +1,42 @@
 """Photos to faces, embeddings and portraits, in batches, on every core."""
 
-import os
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property, partial
-from itertools import islice
-from typing import Any, Literal, TypeVar, cast
+from typing import Literal, get_args
 
 import numpy as np
-from PIL import Image
 
 from enface.arrays import Floats, Pixels
-from enface.errors import ConfigError, NoFaceError, PhotoError
-from enface.geometry import CROP_SIZE, align, arcface_template
+from enface.batching import batches, map_batches, usable_cores
+from enface.errors import ConfigError, PackError, PhotoError
+from enface.geometry import CROP_SIZE, arcface_template, fit_similarity, warp
 from enface.media.photos import Photo, name_of, read_photo
+from enface.models.adapter import Adapter
 from enface.models.decoder import Decoder
-from enface.models.detector import Detector, Face
-from enface.models.encoder import CropModel, unit_rows
+from enface.models.detector import Detector
+from enface.models.encoder import CropModel, pack_model, unit_rows
 from enface.models.pack import Pack
+from enface.models.recognizers import Recognizer, load_recognizer
+from enface.scans import HEAD_LANDMARKS, HEAD_SIZE, Face, Scan, Sighting, pick
 
-Stage = Literal["detect", "embed", "normalize"]
-Item = TypeVar("Item")
-Result = TypeVar("Result")
-
-_BATCH = 8  # Larger batches leave the processor's cache and run no faster.
-
-
-@dataclass
-class Scan:
-    """What one photo gave. The lists run in step, most prominent face first; stages not run stay empty."""
-
-    name: str
-    faces: list[Face] = field(default_factory=list)
-    crops: list[Pixels] = field(default_factory=list)
-    """The aligned faces that the encoder saw, RGB."""
-    embeddings: list[Floats] = field(default_factory=list)
-    """Unit vectors, float32."""
-    appearances: list[Floats] = field(default_factory=list)
-    portraits: list[Pixels] = field(default_factory=list)
-    """(224, 224, 3) RGB."""
-    error: PhotoError | NoFaceError | None = None
+Stage = Literal["detect", "embed", "encode", "normalize"]
+"""`embed` gives what is needed to compare faces, `encode` what is needed to draw them, `normalize` draws them."""
+Mode = Literal["raw", "normalized", "fused"]
+Cut = tuple[Sighting, dict[CropModel, Pixels]]
 
 
 class Pipeline:
-    """A pack's models. Each method takes one photo or many: paths, bytes, PIL images or uint8 RGB arrays."""
-
-    def __init__(self, pack: Pack, threads: int | None = None) -> None:
-        self.pack = pack
-        self.threads = threads or usable_cores()
+    def __init__(
+        self, pack: Pack, threads: int | None = None, recognizer: Recognizer | None = None, mode: Mode = "raw"
+    ) -> None:
+        if mode not in get_args(Mode):
+            raise ConfigError(f"mode is one of {', '.join(get_args(Mode))}, not {mode}")
+        self.pack, self.mode, self.threads = pack, mode, threads or usable_cores()
+        adapter = pack.manifest.adapter
+        recognizer = (adapter and adapter.known_as) if recognizer is None else recognizer
+        self._foreign = None if recognizer is None else load_recognizer(recognizer)
+        if adapter and (self._foreign is None or self._foreign.name != adapter.recognizer):
+            raise PackError(f"{pack.folder}: its adapter needs the recogniser that it was fitted to; name that with --recognizer")
 
     @cached_property
     def detector(self) -> Detector:
@@ -57,143 +44,128 @@ class Pipeline:
 
     @cached_property
     def encoder(self) -> CropModel:
-        return CropModel(self.pack, self.pack.manifest.encoder)
+        return pack_model(self.pack.read(self.pack.manifest.encoder), self.pack.manifest.encoder)
 
     @cached_property
     def decoder(self) -> Decoder:
         return Decoder(self.pack)
 
-    def detect(self, photos: Photo | Iterable[Photo], *, aligned: bool = False) -> Any:
-        """A list of every `Face`, most prominent first and empty if there is none; a list a photo for many."""
-        faces = []
-        for scan in self.scan(photos, "detect", face=None, aligned=aligned):
-            if isinstance(scan.error, PhotoError):
-                raise scan.error
-            faces.append(scan.faces)
-        return faces[0] if is_one_photo(photos) else faces
-
-    def embed(self, photos: Photo | Iterable[Photo], *, face: int = 1, aligned: bool = False) -> Floats:
-        """The main face's (dimensions,) unit embedding; (N, dimensions) for many photos."""
-        rows = [scan.embeddings[0] for scan in _or_raise(self.scan(photos, "embed", face=face, aligned=aligned))]
-        stacked = np.array(rows, np.float32).reshape(-1, self.encoder_dimensions)
-        return stacked[0] if is_one_photo(photos) else stacked
-
-    def normalize(self, photos: Photo | Iterable[Photo], *, face: int = 1, aligned: bool = False) -> Pixels:
-        """The main face's (224, 224, 3) uint8 RGB portrait; (N, 224, 224, 3) for many photos."""
-        scans = _or_raise(self.scan(photos, "normalize", face=face, aligned=aligned))
-        size = self.decoder.spec.size
-        stacked = np.array([scan.portraits[0] for scan in scans], np.uint8).reshape(-1, size, size, 3)
-        return stacked[0] if is_one_photo(photos) else stacked
+    @cached_property
+    def adapter(self) -> Adapter | None:
+        return self.pack.manifest.adapter and Adapter(self.pack, self.pack.manifest.adapter)
 
     @property
-    def encoder_dimensions(self) -> int:
-        return self.pack.manifest.encoder.dimensions
+    def recognizer(self) -> CropModel:
+        return self._foreign or self.encoder
 
-    def scan(
-        self,
-        photos: Photo | Iterable[Photo],
-        stage: Stage = "normalize",
-        *,
-        face: int | None = 1,
-        aligned: bool = False,
+    @property
+    def matcher(self) -> str:
+        """Names how signatures are made within this pack: `raw`, `fused`, `dlib/raw` and so on."""
+        return f"{self._foreign.name}/{self.mode}" if self._foreign else self.mode
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Equal for two pipelines exactly when their signatures can be compared."""
+        manifest = self.pack.manifest
+        drawing = [] if self.mode == "raw" else [manifest.encoder, manifest.appearance, manifest.decoder, manifest.adapter]
+        recognizer = self._foreign.name if self._foreign else manifest.encoder.sha256
+        return " ".join([recognizer, self.mode, *(spec.sha256 for spec in drawing if spec)])
+
+    def scan_photos(
+        self, photos: Iterable[Photo], stage: Stage, face: int | None = 1, aligned: bool = False
     ) -> Iterator[Scan]:
-        """Stream one `Scan` a photo, in order and in bounded memory. A bad photo does not stop the rest.
+        """Stream one `Scan` a photo, in order and in bounded memory. A bad photo does not stop the rest."""
+        pick(face)
+        self.warm_up(stage, aligned)
+        return map_batches(partial(self.scan_batch, stage=stage, face=face, aligned=aligned), photos, self.threads)
 
-        `face` counts from 1 in order of prominence, and None takes them all. `aligned` photos are ready-cut
-        ArcFace crops of any size.
-        """
-        if face is not None and face < 1:
-            raise ConfigError(f"faces are counted from 1, got {face}")
-        # Opened here, so that a damaged pack fails at once and no two threads open the same model.
-        if not aligned:
-            _ = self.detector
-        crop_models = [] if stage == "detect" else [self.encoder]
-        if stage == "normalize":
-            crop_models.append(self.decoder.appearance)
-        work = partial(self._scan_batch, crop_models=crop_models, face=face, aligned=aligned)
-        return map_batches(work, as_many(photos), self.threads)
+    def warm_up(self, stage: Stage, aligned: bool = False) -> None:
+        """Open what the stage needs, so that a damaged pack fails at once and no two threads open one model."""
+        _ = aligned or self.detector, self.adapter, self._crop_models(stage)
 
-    def locate(self, image: Pixels, face: int | None = 1, aligned: bool = False) -> list[Face]:
-        """The chosen face of a decoded photo, or all of them for None; empty if it is not there."""
-        faces = [_whole_picture(image)] if aligned else self.detector(image, limit=face)
-        return faces if face is None else faces[face - 1 : face]
-
-    def _scan_batch(
-        self, photos: Sequence[Photo], crop_models: list[CropModel], face: int | None, aligned: bool
-    ) -> list[Scan]:
-        scans = [Scan(name_of(photo)) for photo in photos]
-        sizes = {model.spec.size for model in crop_models}
-        waiting: list[tuple[Scan, dict[int, Pixels]]] = []
-        for scan, photo in zip(scans, photos, strict=True):
+    def scan_batch(self, photos: Sequence[Photo], stage: Stage, face: int | None, aligned: bool) -> list[Scan]:
+        scans, cuts = [], []
+        for photo in photos:
             try:
                 image = read_photo(photo)
             except PhotoError as error:
-                scan.error = error
+                scans.append(Scan(name_of(photo), error=error))
                 continue
-            scan.faces = self.locate(image, face, aligned)
-            if not scan.faces:
-                scan.error = NoFaceError(f"{scan.name}: no face" + (f" number {face}" if face and face > 1 else ""))
-            waiting += [(scan, {size: align(image, found.landmarks, size) for size in sizes}) for found in scan.faces]
-        for batch in batches(waiting if crop_models else [], _BATCH):
-            inputs = [np.stack([crops[model.spec.size] for _, crops in batch]) for model in crop_models]
-            embeddings = unit_rows(self.encoder(inputs[0]))
-            for (scan, _), crop, embedding in zip(batch, inputs[0], embeddings, strict=True):
-                scan.crops.append(crop)
-                scan.embeddings.append(embedding)
-            if len(crop_models) > 1:
-                codes = self.decoder.appearance(inputs[1])
-                for (scan, _), code, portrait in zip(batch, codes, self.decoder(embeddings, codes), strict=True):
-                    scan.appearances.append(code)
-                    scan.portraits.append(portrait)
+            found = [self.cut(image, one, stage) for one in self.locate(image, face, aligned)]
+            scans.append(Scan.of(name_of(photo), [sighting for sighting, _ in found], face))
+            cuts += found
+        self.describe(cuts, stage)
         return scans
 
+    def locate(self, image: Pixels, face: int | None = 1, aligned: bool = False) -> list[Face]:
+        """The chosen face of a decoded photo, or all of them for None; empty if it is not there."""
+        return ([_whole_picture(image)] if aligned else self.detector(image, limit=face))[pick(face)]
 
-def load(pack: str | os.PathLike[str] | None = None, *, threads: int | None = None) -> Pipeline:
-    """Open a pack folder or a training run; by default the bundled pack, on every core."""
-    return Pipeline(Pack.open(pack), threads)
+    def cut(self, image: Pixels, face: Face, stage: Stage) -> Cut:
+        """A new sighting, and the crops that `describe` needs for it, so that the photo can be let go."""
+        sighting = Sighting(face)
+        if stage != "detect":
+            sighting.head = warp(image, fit_similarity(face.landmarks, HEAD_LANDMARKS), HEAD_SIZE)
+        return sighting, {model: model.cut(image, face.landmarks) for model in self._crop_models(stage)}
+
+    def describe(self, cuts: Iterable[Cut], stage: Stage) -> list[Sighting]:
+        """Run the stage's models, and fill in the sightings."""
+        described = []
+        for batch in batches(cuts):
+            sightings = [sighting for sighting, _ in batch]
+            outputs = {model: model(np.stack([crops[model] for _, crops in batch])) for model in batch[0][1]}
+            if outputs:
+                self._fill(sightings, outputs, stage)
+            described += sightings
+        return described
+
+    def describe_heads(self, heads: Iterable[Pixels], stage: Stage) -> list[Sighting]:
+        """Sightings anew from the `head` crops of earlier ones."""
+        face = Face(np.array([0.0, 0.0, HEAD_SIZE, HEAD_SIZE]), HEAD_LANDMARKS, 1.0)
+        return self.describe((self.cut(head, face, stage) for head in heads), stage)
+
+    def draw(self, sightings: Sequence[Sighting]) -> None:
+        """Give encoded sightings their portraits."""
+        for batch in batches(sightings):
+            embeddings, codes = np.stack([one.embedding for one in batch]), np.stack([one.appearance for one in batch])
+            _assign(batch, "portrait", self.decoder(embeddings, codes))
+
+    def _draws(self, stage: Stage) -> bool:
+        return stage == "normalize" or (stage == "embed" and self.mode != "raw")
+
+    def _crop_models(self, stage: Stage) -> set[CropModel]:
+        if stage == "detect":
+            return set()
+        models = {self.recognizer if self.adapter else self.encoder}
+        if stage == "embed" and self.mode != "normalized":
+            models.add(self.recognizer)
+        if stage == "encode" or self._draws(stage):
+            models.add(self.decoder.appearance)
+        return models
+
+    def _fill(self, sightings: list[Sighting], outputs: dict[CropModel, Floats], stage: Stage) -> None:
+        embeddings = self.adapter(_vectors(outputs[self.recognizer])) if self.adapter else _vectors(outputs[self.encoder])
+        _assign(sightings, "embedding", embeddings)
+        if stage == "encode" or self._draws(stage):
+            _assign(sightings, "appearance", outputs[self.decoder.appearance])
+        if self._draws(stage):
+            self.draw(sightings)
+        if stage == "embed":
+            views = [] if self.mode == "normalized" else [outputs[self.recognizer]]
+            if self.mode != "raw":
+                landmarks = np.array(self.decoder.spec.landmarks)
+                views.append(self.recognizer(np.stack([self.recognizer.cut(one.portrait, landmarks) for one in sightings])))
+            # Side by side, the two views' dot product is the mean of their scores.
+            _assign(sightings, "signature", unit_rows(np.hstack(list(map(_vectors, views)))))
 
 
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+def _vectors(outputs: Floats) -> Floats:
+    return unit_rows(outputs.reshape(len(outputs), -1))
 
 
-def is_one_photo(photos: Photo | Iterable[Photo]) -> bool:
-    if isinstance(photos, np.ndarray):
-        return photos.ndim != 4
-    return isinstance(photos, str | bytes | os.PathLike | Image.Image)
-
-
-def as_many(photos: Photo | Iterable[Photo]) -> Iterable[Photo]:
-    return cast(Iterable[Photo], [photos] if is_one_photo(photos) else photos)
-
-
-def batches(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
-    iterator = iter(items)
-    while batch := list(islice(iterator, size)):
-        yield batch
-
-
-def map_batches(work: Callable[[list[Item]], list[Result]], items: Iterable[Item], threads: int) -> Iterator[Result]:
-    """`work` over batches of `items` on several threads, in order, reading only a little ahead."""
-    size = min(_BATCH, max(1, -(-len(items) // threads))) if isinstance(items, Sequence) else _BATCH
-    pending: deque[Future[list[Result]]] = deque()
-    pool = ThreadPoolExecutor(threads)
-    try:
-        for batch in batches(items, size):
-            pending.append(pool.submit(work, batch))
-            if len(pending) > 2 * threads:
-                yield from pending.popleft().result()
-        while pending:
-            yield from pending.popleft().result()
-    finally:
-        pool.shutdown(cancel_futures=True)
-
-
-def _or_raise(scans: Iterable[Scan]) -> Iterator[Scan]:
-    for scan in scans:
-        if scan.error:
-            raise scan.error
-        yield scan
+def _assign(sightings: Sequence[Sighting], name: str, values: np.ndarray) -> None:
+    for sighting, value in zip(sightings, values, strict=True):
+        setattr(sighting, name, value)
 
 
 def _whole_picture(image: Pixels) -> Face:

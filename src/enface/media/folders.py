@@ -1,13 +1,18 @@
-"""Finding the photos under the paths that a user names."""
+"""Finding the photos and videos under the paths that a user names."""
 
 import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from enface.errors import ConfigError
+from enface.media.video import VIDEO_SUFFIXES
+
 PHOTO_SUFFIXES = frozenset(
     ".avif .bmp .gif .heic .heif .jfif .jp2 .jpe .jpeg .jpg .pbm .pgm .png .pnm .ppm .tif .tiff .webp".split()
 )
+MEDIA_SUFFIXES = PHOTO_SUFFIXES | VIDEO_SUFFIXES
+_SYSTEM_FOLDERS = ("__MACOSX", "@eaDir", "$RECYCLE.BIN")
 
 
 @dataclass(frozen=True)
@@ -17,23 +22,38 @@ class FoundPhoto:
     """Its place below the folder that was named; just the file name for a file named itself."""
 
 
-def find_photos(paths: Iterable[Path], skip: Iterable[Path] = ()) -> list[FoundPhoto]:
-    """Each photo once, in name order within a folder.
+def find_photos(paths: Iterable[Path]) -> list[FoundPhoto]:
+    return find_media(paths, PHOTO_SUFFIXES)
+
+
+def find_media(paths: Iterable[Path], suffixes: frozenset[str] = MEDIA_SUFFIXES) -> list[FoundPhoto]:
+    """Each photo and video once, in name order within a folder.
 
     A named file is taken whatever its extension, and so is a missing path or an unreadable folder, so
-    that reading it reports the cause. Folders are searched by extension, passing over hidden entries and
-    the files and subfolders in `skip`.
+    that reading it reports the cause. Folders are searched by extension, passing over hidden entries.
     """
-    skipped = {os.path.realpath(path) for path in skip}
     found: dict[str, FoundPhoto] = {}
     for root in paths:
-        for path in _walk(root, skipped, frozenset()) if root.is_dir() else [root]:
+        for path in _walk(root, suffixes, frozenset()) if root.is_dir() else [root]:
             relative = Path(root.name) if path == root else path.relative_to(root)
-            found.setdefault(os.path.normpath(path.absolute()), FoundPhoto(path, relative))
+            found.setdefault(os.path.abspath(path), FoundPhoto(path, relative))  # noqa: PTH100 (keeps links apart)
     return list(found.values())
 
 
-def _walk(folder: Path, skipped: set[str], above: frozenset[str]) -> Iterator[Path]:
+def find_people(root: Path, suffixes: frozenset[str] = PHOTO_SUFFIXES) -> tuple[dict[str, list[Path]], list[Path]]:
+    """The files below each subfolder by its name, and those that lie loose in `root`."""
+    if not root.is_dir():
+        raise ConfigError(f"{root}: not a folder")
+    people: dict[str, list[Path]] = {}
+    for photo in find_media([root], suffixes):
+        people.setdefault(photo.relative.parts[0] if photo.relative.parent.name else "", []).append(photo.path)
+    loose = people.pop("", [])
+    if not people:
+        raise ConfigError(f"{root}: expected a subfolder of photos for each person")
+    return people, loose
+
+
+def _walk(folder: Path, suffixes: frozenset[str], above: frozenset[str]) -> Iterator[Path]:
     real = os.path.realpath(folder)
     if real in above:  # A link back to a parent.
         return
@@ -43,10 +63,10 @@ def _walk(folder: Path, skipped: set[str], above: frozenset[str]) -> Iterator[Pa
         yield folder
         return
     for entry in entries:
-        if entry.name.startswith(".") or f"{real}{os.sep}{entry.name}" in skipped:
+        if entry.name.startswith(".") or entry.name in _SYSTEM_FOLDERS:
             continue
         path = folder / entry.name
         if entry.is_dir():
-            yield from _walk(path, skipped, above | {real})
-        elif path.suffix.lower() in PHOTO_SUFFIXES:
+            yield from _walk(path, suffixes, above | {real})
+        elif path.suffix.lower() in suffixes and (entry.is_file() or not path.exists()):
             yield path

@@ -6,7 +6,7 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageCms, ImageOps, UnidentifiedImageError
+from PIL import Image, ImageCms, ImageOps, PngImagePlugin, UnidentifiedImageError
 
 from enface.arrays import Pixels
 from enface.errors import EnfaceError, PhotoError, explain
@@ -19,6 +19,7 @@ MAX_PIXELS = 80_000_000
 # Pillow opens more, but some of its other readers run outside programs.
 _FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "PPM", "AVIF", "JPEG2000")
 _HEIC_BRANDS = (b"ftypheic", b"ftypheix", b"ftyphevc", b"ftypmif1", b"ftypmsf1")
+_MARK = "Made by enface"
 _TOO_LARGE = f"larger than the limit of {MAX_PIXELS // 1_000_000} megapixels"
 
 
@@ -49,10 +50,32 @@ def read_photo(photo: Photo) -> Pixels:
         raise PhotoError(f"{name_of(photo)}: {explain(error)}") from error
 
 
+def check_size(width: int, height: int) -> None:
+    if width * height > MAX_PIXELS:
+        raise ValueError(f"{width} x {height} is {_TOO_LARGE}")
+
+
 def write_picture(path: Path, pixels: Pixels) -> None:
-    """Save (height, width, 3) RGB in the format that the extension names."""
+    """Save (height, width, 3) RGB as PNG or JPEG, by the extension, marked as enface's work."""
+    text = PngImagePlugin.PngInfo()
+    text.add_text("comment", _MARK)
     with replacing(path, durable=False) as scratch:
-        Image.fromarray(pixels).save(scratch, compress_level=1, quality=92)
+        Image.fromarray(pixels).save(scratch, compress_level=1, quality=92, pnginfo=text, comment=_MARK)
+
+
+def to_jpeg(pixels: Pixels, quality: int) -> bytes:
+    buffer = io.BytesIO()
+    Image.fromarray(pixels).save(buffer, "JPEG", quality=quality)
+    return buffer.getvalue()
+
+
+def made_by_enface(path: Path) -> bool:
+    """Whether `write_picture` wrote this file, so that it is safe to replace."""
+    try:
+        with Image.open(path, formats=("PNG", "JPEG")) as image:
+            return image.info.get("comment") in (_MARK, _MARK.encode())
+    except (OSError, ValueError, Image.DecompressionBombError):
+        return False
 
 
 @cache
@@ -70,8 +93,7 @@ def _array_to_image(array: np.ndarray) -> Image.Image:
 
 
 def _to_rgb(image: Image.Image) -> Pixels:
-    if image.width * image.height > MAX_PIXELS:
-        raise ValueError(f"{image.width} x {image.height} is {_TOO_LARGE}")
+    check_size(image.width, image.height)
     if image.width * image.height == 0:
         raise ValueError("the picture has no pixels")
     image.load()

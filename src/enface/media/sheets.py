@@ -7,6 +7,10 @@ import numpy as np
 from enface.arrays import Pixels
 from enface.geometry import resize
 
+SHEET_SUFFIXES = (".png", ".jpg", ".jpeg")
+MAX_CELLS = 200
+"""The most faces that the commands put on one sheet."""
+
 
 def contact_sheet(pictures: Sequence[Pixels], columns: int, cell: int = 224) -> Pixels:
     """Square RGB pictures, row by row on white, each `cell` pixels wide."""

@@ -4,7 +4,7 @@ import numpy as np
 
 from enface.arrays import Floats, Pixels
 from enface.errors import PackError
-from enface.models.encoder import CropModel
+from enface.models.encoder import pack_model
 from enface.models.pack import Pack
 from enface.models.session import open_session
 
@@ -15,7 +15,7 @@ class Decoder:
         if spec is None or appearance is None:
             raise PackError(f"{pack.folder}: this pack has no decoder; train one with `enface train fnm`")
         self.spec = spec
-        self.appearance = CropModel(pack, appearance)
+        self.appearance = pack_model(pack.read(appearance), appearance)
         self._session = open_session(pack.read(spec), str(pack.folder / spec.file))
         self._inputs = [entry.name for entry in self._session.get_inputs()]
 

@@ -1,7 +1,6 @@
 """Finding faces of any size: search from a coarse view down to the photo's pixels, then look at each closely."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from itertools import product
 
 import cv2
@@ -12,7 +11,6 @@ from enface.geometry import (
     box_centres,
     box_sizes,
     estimate_roll,
-    estimate_yaw,
     overlap,
     prominence,
     resize,
@@ -29,6 +27,7 @@ from enface.models.detector_grid import (
 )
 from enface.models.pack import Pack
 from enface.models.session import open_session
+from enface.scans import Face
 
 _COARSE_SIDE = 112  # The photo's shorter side in the first view.
 _ZOOM = 4  # The most that one view magnifies the last.
@@ -38,22 +37,6 @@ _TILE, _TILE_MARGIN = 1024, 128  # Large views go in tiles, which bounds the net
 _CLOSE_VIEW, _CLOSE_FACE = 128, 84  # The sides of a close look, and of the face in it.
 _CANDIDATE_SHARE = 0.45  # Of the pack's minimum score, which earns a close look.
 _RETRY_ROLLS = (-30, 30)  # A profile that looks up or down often shows only when turned.
-
-
-@dataclass(frozen=True, eq=False)
-class Face:
-    """A face in an upright photo, in pixels."""
-
-    box: Floats
-    """(4,) x1, y1, x2, y2, within the photo."""
-    landmarks: Floats
-    """(5, 2) x, y: image-left eye, image-right eye, nose tip, image-left and image-right mouth corner."""
-    score: float
-
-    @property
-    def yaw(self) -> float:
-        """Estimated degrees in -90..90; positive when the nose points to the photo's right."""
-        return estimate_yaw(self.landmarks)
 
 
 class Detector:
@@ -81,8 +64,10 @@ class Detector:
                 break
         boxes = found.boxes.clip(0, [width, height, width, height])
         return [
-            Face(box, points[2:], float(score))
-            for box, points, score in zip(boxes, found.points, found.scores, strict=True)
+            Face(box, points[2:], float(score), float(rank))
+            for box, points, score, rank in zip(
+                boxes, found.points, found.scores, prominence(found.boxes, width, height), strict=True
+            )
         ]
 
     def _search(self, image: Pixels, scale: float) -> Detections:
@@ -107,10 +92,14 @@ class Detector:
         box, points = candidate.boxes[0], candidate.points.copy()
         roll = estimate_roll(points[0, 2:])
         looks = self._look(image, box, roll)
-        score = max([*candidate.scores, *looks.scores])
-        if score < self.spec.min_score and box_sizes(box) > min(image.shape[:2]) / 2:
+
+        def agreed_score() -> float:
+            # Patterns that fool one view seldom fool another at a different size.
+            return float(candidate.scores[0] + looks.scores.max(initial=0)) / 2
+
+        if agreed_score() < self.spec.min_score and box_sizes(box) > min(image.shape[:2]) / 2:
             looks = Detections.join([looks, *(self._look(image, box, roll + turn) for turn in _RETRY_ROLLS)])
-            score = max([score, *looks.scores])
+        score = agreed_score()
         if len(looks):
             points[0, 2:] = looks.points[looks.scores.argmax(), 2:]
         return Detections(np.array([score]), points)[np.array([score >= self.spec.min_score])]

@@ -10,8 +10,8 @@ from typing import Any
 from pydantic import ValidationError
 
 from enface.errors import PackError, explain
-from enface.files import replacing
-from enface.models.specs import FORMAT_VERSION, Manifest, ModelSpec
+from enface.files import read_text, replacing
+from enface.models.specs import FORMAT_VERSION, ROLES, Manifest, ModelSpec, Thresholds
 
 BUNDLED = Path(__file__).parent.parent / "bundled"
 MANIFEST = "pack.json"
@@ -33,7 +33,7 @@ class Pack:
             folder = folder / RUN_PACK
         path = folder / MANIFEST
         try:
-            fields = json.loads(path.read_bytes())
+            fields = json.loads(read_text(path))
             version = fields.get("format_version") if isinstance(fields, dict) else None
             if isinstance(version, int) and version > FORMAT_VERSION:
                 raise ValueError(f"format version {version} needs a newer enface")
@@ -57,8 +57,8 @@ class Pack:
         return spec and Part(self.read(spec), spec.model_dump(exclude={"file", "sha256"}))
 
     def parts(self, *roles: str) -> dict[str, "Part"]:
-        """The named models that this pack has, ready to go into another."""
-        return {role: part for role in roles if (part := self.part(role))}
+        """The named models that this pack has, by default all, ready to go into another."""
+        return {role: part for role in roles or ROLES if (part := self.part(role))}
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,7 @@ class Part:
     fields: dict[str, Any]
 
 
-def write_pack(folder: Path, parts: dict[str, Part], thresholds: dict[float, float] | None = None) -> Pack:
+def write_pack(folder: Path, parts: dict[str, Part], thresholds: dict[str, Thresholds] | None = None) -> Pack:
     """Write or replace a pack from its parts by role. A kill leaves the old pack or the new one, whole."""
     specs = {}
     for role, part in parts.items():

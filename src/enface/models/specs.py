@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, m
 from enface.arrays import Floats, Pixels
 
 FORMAT_VERSION = 1
+ROLES = ("detector", "encoder", "appearance", "decoder", "adapter")
 Rate = Annotated[float, Field(gt=0, lt=1)]
 
 
@@ -71,14 +72,34 @@ class DecoderSpec(ModelSpec):
     landmarks: list[tuple[float, float]] = Field(min_length=5, max_length=5)
 
 
+class AdapterSpec(ModelSpec):
+    """Maps `foreign`, another recogniser's unit embeddings, into the decoder's space."""
+
+    recognizer: str
+    """That recogniser's name or hash."""
+    known_as: Literal["dlib", "sface", "buffalo_l", "buffalo_s", "auraface"] | None = None
+
+
+Curve = Annotated[dict[Rate, float], Field(min_length=2)]
+
+
+class Thresholds(Record):
+    """Cosine score by false-match rate, for pairs in which neither, one or both faces are turned."""
+
+    frontal: Curve
+    mixed: Curve
+    turned: Curve
+
+
 class Manifest(Record):
     format_version: Literal[1] = 1
     detector: DetectorSpec
     encoder: EncoderSpec
     appearance: CropModelSpec | None = None
     decoder: DecoderSpec | None = None
-    thresholds: dict[Rate, float] = {}
-    """Cosine score by false-match rate."""
+    adapter: AdapterSpec | None = None
+    thresholds: dict[str, Thresholds] = {}
+    """By mode for the pack's encoder, and by `recogniser/mode` for others."""
 
     @model_validator(mode="after")
     def _parts_fit(self) -> Self:
@@ -90,4 +111,4 @@ class Manifest(Record):
 
     @property
     def models(self) -> list[ModelSpec]:
-        return [spec for spec in (self.detector, self.encoder, self.appearance, self.decoder) if spec]
+        return [spec for spec in (getattr(self, role) for role in ROLES) if spec]

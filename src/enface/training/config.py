@@ -8,6 +8,7 @@ from typing import Annotated, Any, TypeVar
 from pydantic import AfterValidator, NonNegativeInt, PositiveFloat, ValidationError
 
 from enface.errors import ConfigError, explain
+from enface.files import read_text
 from enface.models.specs import Record
 
 Location = Annotated[Path, AfterValidator(lambda path: path.expanduser().resolve())]
@@ -36,7 +37,7 @@ def resolve_config(
     fields: dict[str, Any] = {}
     if file:
         try:
-            fields = tomllib.loads(file.read_text(encoding="utf-8-sig"))
+            fields = tomllib.loads(read_text(file))
         except (OSError, ValueError, RecursionError) as error:
             raise ConfigError(f"{file}: {explain(error)}") from error
     fields = merged(fields, {key: value for key, value in options.items() if value is not None})

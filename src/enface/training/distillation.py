@@ -1,6 +1,6 @@
 """Matching a student's layers to a teacher's."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 
 import torch
@@ -24,8 +24,44 @@ def unexplained(outputs: Sequence[Tensor], targets: Sequence[Tensor]) -> Tensor:
     """
     errors = []
     for output, target in zip(outputs, targets, strict=True):
-        rows, wanted = (values.movedim(1, -1).flatten(0, -2).float() for values in (output, target))
+        rows, wanted = _by_channel(output), _by_channel(target)
         some = wanted[:: 1 + len(wanted) // 2048 | 1]
         variance = (some - some.mean(0)).square().mean(0)
         errors.append(((rows - wanted).square().mean(0) / (variance + 0.3 * variance.mean() + 1e-8)).mean())
     return torch.stack(errors).mean()
+
+
+class Sensitivity:
+    """How much an error in each block's output would turn the network's embedding.
+
+    Variance is a poor guide to that: a faint channel can matter more than a loud one.
+    """
+
+    def __init__(self, network: nn.Module, blocks: Sequence[nn.Module], batches: Iterable[Tensor]) -> None:
+        samples = []
+        for pictures in batches:
+            with recording(blocks) as calls:
+                embeddings = nn.functional.normalize(network(pictures.requires_grad_()))
+            samples.append(torch.autograd.grad(embeddings, [output for _, output in calls], torch.randn_like(embeddings)))
+        # Each block's Fisher matrix, taken as a weight a place times a matrix over channels.
+        self._places, self._channels = [], []
+        for gradients in map(torch.cat, zip(*samples, strict=True)):
+            places = gradients.square().mean((0, 1)).sqrt()
+            places = places + 0.1 * places.mean() + 1e-20
+            rows = _by_channel(gradients / places)
+            fisher = (rows.T @ rows / len(rows)).double()
+            floor = 0.03 * fisher.diagonal().median() + 1e-9
+            self._places.append(places)
+            self._channels.append(torch.linalg.cholesky(fisher + floor * torch.eye(len(fisher))).float())
+
+    def __call__(self, outputs: Sequence[Tensor], targets: Sequence[Tensor]) -> Tensor:
+        """About the 1 - cosine that the outputs' errors would cause, were they independent."""
+        errors = [
+            (_by_channel((output.float() - target) * places) @ channels).square().sum()
+            for output, target, places, channels in zip(outputs, targets, self._places, self._channels, strict=True)
+        ]
+        return torch.stack(errors).sum() / (2 * len(outputs[0]))
+
+
+def _by_channel(values: Tensor) -> Tensor:
+    return values.movedim(1, -1).flatten(0, -2).float()

@@ -9,12 +9,13 @@ import cv2
 import numpy as np
 
 from enface.arrays import Floats, Pixels
+from enface.batching import map_batches
 from enface.errors import ConfigError, PhotoError
 from enface.files import replacing
 from enface.geometry import arcface_template, fit_similarity, transform_points, warp
 from enface.media.folders import FoundPhoto, find_photos
 from enface.media.photos import read_photo
-from enface.pipeline import Pipeline, map_batches
+from enface.pipeline import Pipeline
 from enface.training.cache import cached_arrays, job_name
 
 log = logging.getLogger(__name__)
@@ -53,6 +54,12 @@ def list_photos(folders: Sequence[Path], leave_out: Sequence[str] = ()) -> list[
     return photos
 
 
+def stamps_of(photos: list[FoundPhoto]) -> list[tuple[str, int, int]]:
+    """Changes when any of the files does."""
+    stats = ((str(photo.path), photo.path.stat()) for photo in photos if photo.path.exists())
+    return [(path, stat.st_size, stat.st_mtime_ns) for path, stat in stats]
+
+
 def cut_faces(
     photos: list[FoundPhoto],
     pipeline: Pipeline,
@@ -63,8 +70,7 @@ def cut_faces(
     border: int = cv2.BORDER_CONSTANT,
 ) -> FaceSet:
     """Warp each main face onto the (5, 2) `template` in a crop of `size`, or reopen the same job's result."""
-    stamps = [(str(photo.path), (stat := photo.path.stat()).st_size, stat.st_mtime_ns) for photo in photos]
-    name = job_name(stamps, pipeline.pack.manifest.detector.sha256, template.tolist(), size, aligned, border)
+    name = job_name(stamps_of(photos), pipeline.pack.manifest.detector.sha256, template.tolist(), size, aligned, border)
     crops_file = cache / f"{name}.crops"
 
     def cut(photo: FoundPhoto) -> tuple[Pixels, Floats] | None:

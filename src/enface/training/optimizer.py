@@ -15,8 +15,9 @@ _MAX_SIDE = 1024  # A longer side is left unrotated; its eigenbasis would cost m
 
 
 class Soap(torch.optim.Optimizer):
-    def __init__(self, parameters: Iterable[Tensor], weight_decay: float = 0.0) -> None:
-        super().__init__(parameters, {"lr": 0.0, "weight_decay": weight_decay})
+    def __init__(self, parameters: Iterable[Tensor], weight_decay: float = 0.0, relative: bool = False) -> None:
+        """With `relative`, the learning rate is a share of each parameter's own size."""
+        super().__init__(parameters, {"lr": 0.0, "weight_decay": weight_decay, "relative": relative})
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
@@ -26,7 +27,8 @@ class Soap(torch.optim.Optimizer):
                     if parameter.ndim > 1:
                         parameter.mul_(1 - group["lr"] * group["weight_decay"])
                     gradient = parameter.grad.reshape(len(parameter), -1)
-                    parameter.sub_(_direction(gradient, self.state[parameter]).view(parameter.shape), alpha=group["lr"])
+                    size = max(float(parameter.norm()) / parameter.numel() ** 0.5, 0.005) if group["relative"] else 1
+                    parameter.sub_(_direction(gradient, self.state[parameter]).view(parameter.shape), alpha=group["lr"] * size)
 
 
 def descend(optimizer: torch.optim.Optimizer, loss: Tensor, rate: float) -> None:

@@ -19,8 +19,9 @@ class EncoderConfig(TrainConfig):
     start_from: Location | None = None
     """An earlier run whose student this one continues."""
     batch: int = Field(32, ge=2)
-    learning_rate: PositiveFloat = 1e-4
-    blockwise_learning_rate: PositiveFloat = 4e-3
+    learning_rate: PositiveFloat = 5e-3
+    blockwise_learning_rate: PositiveFloat = 4e-2
+    """Both rates are shares of each parameter's size."""
     blockwise_share: float = Field(0.3, ge=0, le=1)
     """The share of the run in which each block learns alone, from the teacher's input to that block."""
     hint_weight: NonNegativeFloat = 1.0

@@ -1,7 +1,7 @@
 """Distil an encoder: block by block, then as a whole, with hard views pulled toward clean ones."""
 
 import re
-from functools import cached_property, partial
+from functools import partial
 from pathlib import Path
 
 import cv2
@@ -20,10 +20,11 @@ from enface.media.sheets import contact_sheet
 from enface.models.pack import Pack, write_pack
 from enface.pipeline import Pipeline
 from enface.training import augment
-from enface.training.distillation import recording, unexplained
+from enface.training.cache import cached_arrays, job_name
+from enface.training.distillation import Sensitivity, recording
 from enface.training.encoder.config import EncoderConfig
 from enface.training.encoder.targets import person_targets
-from enface.training.expert import Expert, load_expert
+from enface.training.expert import Expert, fingerprint, load_expert
 from enface.training.faces import cut_faces, list_photos, pose_balanced_odds
 from enface.training.optimizer import Soap, descend, ramp
 from enface.training.run import continue_from, run_training
@@ -64,27 +65,33 @@ class EncoderTrainer:
         self.student_blocks = _blocks(self.student) if same_shape else []
         self.teacher_blocks = _blocks(teacher.network) if same_shape else []
         self.blockwise_until = config.blockwise_share if len(self.student_blocks) > 1 else 0.0
-        self.optimizer, self.blockwise_optimizer = Soap(self.student.parameters()), Soap(self.student.parameters())
+        self.optimizer, self.blockwise_optimizer = (Soap(self.student.parameters(), relative=True) for _ in range(2))
         self.stateful = {"student": self.student, "optimizer": self.optimizer, "blockwise_optimizer": self.blockwise_optimizer}
 
         template, size = arcface_template(teacher.size, _MARGIN), teacher.size + 2 * _MARGIN
         self.faces = cut_faces(photos + labelled, Pipeline(pack), cache, template, size, config.aligned)
         self.yaws = np.array([estimate_yaw(points) for points in self.faces.landmarks])
         self.odds = pose_balanced_odds(self.yaws)
-        self.people = {photo: photo.path.parents[len(photo.relative.parts) - 2] for photo in labelled if photo.relative.parent.name}
+        if same_shape:
+            random = np.random.default_rng(0)
+            batches = (teacher.prepare(self._varied(self._draw(32, random), random)) for _ in range(6))
+            self.sensitivity = Sensitivity(teacher.network, self.teacher_blocks, batches)
+        if self.blockwise_until < 1:
+            self.targets = self._improved_embeddings(labelled, cache)
 
-    @cached_property
-    def embeddings(self) -> Tensor:
-        """The teacher's view of each clean photo, averaged with its mirror image."""
-        return self.teacher.embed_all(self.faces.crops[:, _MARGIN:-_MARGIN, _MARGIN:-_MARGIN])
+    def _improved_embeddings(self, labelled: list[FoundPhoto], cache: Path) -> Tensor:
+        clean = self.faces.crops[:, _MARGIN:-_MARGIN, _MARGIN:-_MARGIN]
+        name = job_name(self.faces.name, fingerprint(self.teacher))
+        stored = cached_arrays(cache / name, lambda: {"embeddings": self.teacher.embed_all(clean).numpy()})
+        folders = {photo: photo.path.parents[len(photo.relative.parts) - 2] for photo in labelled if photo.relative.parent.name}
+        people = [folders.get(photo, photo.path) for photo in self.faces.photos]
+        return person_targets(torch.from_numpy(stored["embeddings"]), self.yaws, people, self.config.pull)
 
-    @cached_property
-    def targets(self) -> Tensor:
-        people = [self.people.get(photo, photo.path) for photo in self.faces.photos]
-        return person_targets(self.embeddings, self.yaws, people, self.config.pull)
+    def _draw(self, count: int, random: Generator) -> Indices:
+        return random.choice(len(self.faces), count, p=self.odds)
 
     def step(self, progress: float, random: Generator) -> dict[str, float]:
-        rows = random.choice(len(self.faces), self.config.batch, p=self.odds)
+        rows = self._draw(self.config.batch, random)
         if progress < self.blockwise_until:
             figures = self._blockwise_losses(rows, random)
             optimizer, rate = self.blockwise_optimizer, self.config.blockwise_learning_rate * ramp(progress, 0, self.blockwise_until)
@@ -100,7 +107,7 @@ class EncoderTrainer:
             with torch.no_grad(), recording(self.teacher_blocks) as calls:
                 self.teacher.network(pictures)
             outputs = [block(given) for block, (given, _) in zip(self.student_blocks, calls, strict=True)]
-        return {"blocks": unexplained(outputs, [wanted for _, wanted in calls])}
+        return {"blocks": self.sensitivity(outputs, [wanted for _, wanted in calls])}
 
     def _whole_losses(self, rows: Indices, random: Generator) -> dict[str, Tensor]:
         # Half the batch copies the teacher on whatever pixels come; half must beat it on hard views.
@@ -115,7 +122,7 @@ class EncoderTrainer:
         errors = 1 - (embeddings * torch.cat([answers, self.targets[improved]])).sum(1)
         figures = {"copied": errors[: len(copied)].mean(), "hard": errors[len(copied) :].mean()}
         if wanted and self.config.hint_weight:
-            hints = unexplained([output[: len(copied)] for _, output in given], [output for _, output in wanted])
+            hints = self.sensitivity([output[: len(copied)] for _, output in given], [output for _, output in wanted])
             figures["hints"] = self.config.hint_weight * hints
         return figures
 
@@ -140,7 +147,7 @@ class EncoderTrainer:
     def sample(self) -> Pixels:
         """Hard views, each with the cosine between the student's embedding and the teacher's of the clean photo."""
         random = np.random.default_rng(0)
-        rows = random.choice(len(self.faces), 32, p=self.odds)
+        rows = self._draw(32, random)
         views = [self._hard_view(row, random) for row in rows]
         clean = to_tensor(self.faces.crops[rows, _MARGIN:-_MARGIN, _MARGIN:-_MARGIN])
         with torch.no_grad():

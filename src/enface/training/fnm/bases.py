@@ -4,6 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from enface.geometry import resize
 from enface.training.fnm.config import FirstStageConfig
 from enface.training.fnm.frame import BACKDROP, SIZE, oval
 from enface.training.fnm.studio import OUTLINE_REACH, StudioSet
@@ -18,7 +19,6 @@ class FaceBases(nn.Module):
     texture_mean: Tensor
     textures: Tensor
     flows: Tensor
-    grid: Tensor
     backdrop: Tensor
     mirror_flow: Tensor
 
@@ -30,25 +30,28 @@ class FaceBases(nn.Module):
         self.register_buffer("texture_mean", torch.zeros(4 * TEXTURE_SIZE**2 // 2))
         self.register_buffer("textures", torch.zeros(self.texture_count, 4 * TEXTURE_SIZE**2 // 2))
         self.register_buffer("flows", torch.zeros(config.shape_components, FLOW_SIZE**2))
-        grid = functional.affine_grid(torch.eye(2, 3)[None], [1, 3, TEXTURE_SIZE, TEXTURE_SIZE], align_corners=False)
-        self.register_buffer("grid", grid, persistent=False)
         self.register_buffer("backdrop", torch.tensor(BACKDROP)[:, None, None] / 127.5 - 1, persistent=False)
         self.register_buffer("mirror_flow", torch.tensor([-1.0, 1.0])[:, None, None], persistent=False)
 
     def forward(self, coefficients: Tensor) -> Tensor:
         """(N, count) coefficients of about unit variance to (N, 3, 112, 112) RGB in about -1..1."""
-        flows = (coefficients[:, self.texture_count :] @ self.flows).float().view(-1, 2, FLOW_SIZE, FLOW_SIZE // 2)
-        return self.warp_texture(coefficients, torch.cat([flows, flows.flip(3) * self.mirror_flow], 3))
+        return self.render(self.texture(coefficients), coefficients, TEXTURE_SIZE)
 
-    def warp_texture(self, coefficients: Tensor, flows: Tensor) -> Tensor:
-        """Like `forward`, with these (N, 2, 56, 56) flows, in portrait pixels, in place of the coefficients' own."""
+    def texture(self, coefficients: Tensor) -> Tensor:
+        """(N, 4, 112, 112) in the mean shape: RGB, then the distance inside the head's outline."""
         halves = self.texture_mean + coefficients[:, : self.texture_count] @ self.textures
         halves = halves.float().view(-1, 4, TEXTURE_SIZE, TEXTURE_SIZE // 2)
-        offsets = functional.interpolate(flows * (2 / SIZE), TEXTURE_SIZE, mode="bilinear").permute(0, 2, 3, 1)
-        textures = torch.cat([halves, halves.flip(3)], 3)
-        warped = functional.grid_sample(textures, self.grid + offsets, padding_mode="border", align_corners=False)
+        return torch.cat([halves, halves.flip(3)], 3)
+
+    def render(self, textures: Tensor, coefficients: Tensor, size: int) -> Tensor:
+        """(N, 4, size, size) textures in each face's own shape, on the backdrop."""
+        flows = (coefficients[:, self.texture_count :] @ self.flows).float().view(-1, 2, FLOW_SIZE, FLOW_SIZE // 2)
+        flows = torch.cat([flows, flows.flip(3) * self.mirror_flow], 3) * (2 / SIZE)
+        places = (torch.arange(size) + 0.5) * (2 / size) - 1
+        grid = functional.interpolate(flows, size, mode="bilinear") + torch.stack(torch.meshgrid(places, places, indexing="xy"))
+        warped = functional.grid_sample(textures, grid.permute(0, 2, 3, 1), padding_mode="border", align_corners=False)
         # Blended masks would blur. Blended distances from the outline still cross zero at one sharp edge.
-        alpha = torch.sigmoid(warped[:, 3:] * OUTLINE_REACH)
+        alpha = torch.sigmoid(warped[:, 3:] * (OUTLINE_REACH * 2 * size / SIZE))
         return self.backdrop + alpha * (warped[:, :3] - self.backdrop)
 
     def fit(self, studio: StudioSet) -> None:
@@ -80,7 +83,8 @@ class FaceBases(nn.Module):
         return torch.cat([head, face, scores(flows, self.flows, 0.25 + _face_mask(FLOW_SIZE, [1, 1]))], 1)
 
     def _symmetric_halves(self, studio: StudioSet) -> tuple[Tensor, Tensor]:
-        textures, flows = to_tensor(studio.textures), torch.from_numpy(studio.flows).permute(0, 3, 1, 2)
+        textures = to_tensor([resize(texture, TEXTURE_SIZE, TEXTURE_SIZE) for texture in studio.textures])
+        flows = torch.from_numpy(studio.flows).permute(0, 3, 1, 2)
         return _left_half(textures + textures.flip(3)) / 2, _left_half(flows + flows.flip(3) * self.mirror_flow) / 2
 
 

@@ -50,13 +50,13 @@ class FnmConfig(TrainConfig):
     """An earlier run whose networks this one continues."""
     pixel_loss: bool = True
     attention: bool = True
-    batch: int = Field(6, ge=2)
+    batch: int = Field(3, ge=2)
     """Wild faces a step."""
     normal_batch: int = Field(3, ge=2)
-    learning_rate: PositiveFloat = 5e-4
+    learning_rate: PositiveFloat = 1.5e-3
     decay_learning_rate: bool = True
-    adversarial_weight: NonNegativeFloat = 0.1
-    identity_weight: NonNegativeFloat = 0.5
+    adversarial_weight: NonNegativeFloat = 0.012
+    identity_weight: NonNegativeFloat = 0.2
     pixel_weight: NonNegativeFloat = 10.0
     """Of the mean absolute error of pixels in 0..1."""
     weight_decay: NonNegativeFloat = 0.0

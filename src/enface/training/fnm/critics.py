@@ -21,7 +21,8 @@ class Critics(nn.Module):
         """(N, 3, 224, 224) RGB in -1..1 to (N, critics) scores, higher for more real."""
         if self.config.detail_only:
             shading = functional.interpolate(functional.avg_pool2d(portraits, 8), SIZE, mode="bilinear")
-            portraits = 4 * (portraits - shading)
+            # Shifted at random, since strided convolutions would otherwise print their grid on the faces.
+            portraits = 4 * (portraits - shading).roll(torch.randint(-4, 4, (2,)).tolist(), (2, 3))
         portraits = portraits.contiguous(memory_format=torch.channels_last)
         return torch.cat([critic(portraits[:, :, *REGIONS[name]]) for name, critic in self.by_region.items()], 1).float()
 

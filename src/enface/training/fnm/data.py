@@ -12,6 +12,7 @@ from numpy.random import Generator
 from torch import Tensor
 
 from enface.arrays import Indices, Pixels
+from enface.batching import batches
 from enface.geometry import align, estimate_yaw
 from enface.media.folders import FoundPhoto
 from enface.pipeline import Pipeline
@@ -56,7 +57,11 @@ class WildSet:
         arrays = cached_arrays(self._cache / name, partial(describe, self.crops, expert))
         return Descriptions(**{key: torch.from_numpy(values) for key, values in arrays.items()})
 
-    def colouring(self, rows: Indices) -> Tensor:
+    def colouring(self) -> Tensor:
+        """Each photo's `photo_colouring`."""
+        return torch.cat([self._colouring(np.array(rows)) for rows in batches(range(len(self.faces)), 64)])
+
+    def _colouring(self, rows: Indices) -> Tensor:
         places = torch.from_numpy(np.stack([colour_places(points) for points in self.faces.landmarks[rows]]))
         return photo_colouring(read_colours(to_tensor(self.faces.crops[rows]), places, self.faces.crops.shape[1]))
 
@@ -79,21 +84,21 @@ class NormalSet:
             log.info("Restaging %d normal faces", len(self.faces))
             return vars(make_studio_set(self.faces.crops))
 
-        return StudioSet(**cached_arrays(self._cache / job_name(self.faces.name, "studio"), restage))
+        return StudioSet(**cached_arrays(self._cache / job_name(self.faces.name, "studio textures"), restage))
 
 
 @torch.no_grad()
 def describe(crops: Pixels, expert: Expert) -> dict[str, np.ndarray]:
     """The fields of `Descriptions` for (N, size, size, 3) aligned crops."""
     log.info("Describing %d faces", len(crops))
-    random, batches = np.random.default_rng(0), []
+    random, described = np.random.default_rng(0), []
     for start in range(0, len(crops), 32):
         some = crops[start : start + 32]
         with fast_precision():
             embeddings, maps = expert.describe(to_tensor(some))
             maps_badly_lit = expert.describe(badly_lit(some, random))[1]
-        batches.append((embeddings, hidden_features(maps), hidden_features(maps_badly_lit)))
-    columns = zip(fields(Descriptions), zip(*batches, strict=True), strict=True)
+        described.append((embeddings, hidden_features(maps), hidden_features(maps_badly_lit)))
+    columns = zip(fields(Descriptions), zip(*described, strict=True), strict=True)
     return {field.name: torch.cat(values).numpy() for field, values in columns}
 
 
@@ -101,7 +106,7 @@ def badly_lit(crops: Pixels, random: Generator) -> Tensor:
     """(N, 3, size, size) in -1..1. Targets come from the untouched photos, so the networks learn to undo this."""
     views = []
     for crop in crops:
-        view = augment.recolour(augment.jitter(crop, len(crop), random, 0.7), random, 0.4)
+        view = augment.recolour(augment.jitter(crop, len(crop), random, 0.7), random, 0.7)
         view = augment.relight(view, random) if random.random() < 0.3 else view
         views.append(augment.greyscale(view) if random.random() < 0.1 else view)
     return to_tensor(views)

@@ -10,6 +10,7 @@ from enface.training.fnm.appearance import APPEARANCE_WIDTH
 from enface.training.fnm.bases import TEXTURE_SIZE, FaceBases
 from enface.training.fnm.config import FirstStageConfig
 from enface.training.fnm.frame import SIZE
+from enface.training.fnm.grain import PATTERNS
 
 _LARGEST_COEFFICIENT = 4  # Standard deviations; no face in a normal set lies much further out.
 
@@ -45,7 +46,11 @@ class PaperDecoder(nn.Module):
 
 
 class Refiner(nn.Module):
-    """Doubles the first stage's size and adds what linear bases cannot draw: edges, hair and skin."""
+    """Doubles a texture's size and adds what linear bases cannot draw: edges, hair and skin.
+
+    It works in the mean shape, where an eye is always in one place, and before the head is cut out, so that
+    it can leave no mark on the backdrop.
+    """
 
     grain: Tensor
 
@@ -54,33 +59,40 @@ class Refiner(nn.Module):
         widths = (16, 32, 64, 96)
         self.entry = nn.Conv2d(4, widths[0], 3, padding=1)
         self.down = nn.ModuleList(nn.Conv2d(before, after, 3, 2, 1) for before, after in pairwise(widths))
-        self.place = nn.Parameter(torch.zeros(1, widths[-1], TEXTURE_SIZE // 8, TEXTURE_SIZE // 8))
+        self.places = nn.ParameterList(torch.zeros(1, width, *[TEXTURE_SIZE >> depth] * 2) for depth, width in enumerate(widths[1:], 1))
         self.middle = Residual(widths[-1], False)
-        self.up = nn.ModuleList(nn.ConvTranspose2d(before, after, 2, 2) for before, after in pairwise(widths[::-1]))
+        self.up = nn.ModuleList(nn.Conv2d(before, after, 1) for before, after in pairwise(widths[::-1]))
         self.blocks = nn.ModuleList(Residual(width, False) for width in widths[-2::-1])
-        self.enlarge = nn.ConvTranspose2d(widths[0], widths[0], 4, 2, 1)
-        self.to_rgb = nn.Conv2d(widths[0], 3, 1)
+        self.enlarge = _enlarging(widths[0], 8)
+        self.to_rgb = nn.Conv2d(8, 3, 1)
+        self.to_gains = nn.Conv2d(widths[1], PATTERNS, 1)
         for layer in (self.entry, *self.down):
             nn.init.kaiming_normal_(layer.weight)  # type: ignore[arg-type]
         nn.init.zeros_(self.to_rgb.weight)
-        self.register_buffer("grain", torch.randn(1, 1, TEXTURE_SIZE, TEXTURE_SIZE))
+        self.register_buffer("grain", torch.zeros(1, PATTERNS, SIZE, SIZE))
 
-    def forward(self, draft: Tensor) -> Tensor:
-        # Texture needs noise. One fixed draw outside training gives one photo one portrait.
-        grain = torch.randn_like(draft[:, :1]) if self.training else self.grain.expand(draft.shape[0], -1, -1, -1)
-        features = torch.cat([draft, 0.2 * grain], 1).contiguous(memory_format=torch.channels_last)
-        features = functional.relu(self.entry(features))
+    def forward(self, draft: Tensor) -> tuple[Tensor, Tensor]:
+        """(N, 4, 112, 112) to the sharpened (N, 4, 224, 224) texture, and the grain to add to it."""
+        features = functional.relu(self.entry(draft.contiguous(memory_format=torch.channels_last)))
         skips = []
-        for down in self.down:
+        for down, place in zip(self.down, self.places, strict=True):
             skips.append(features)
-            features = functional.relu(down(features))
-        features = self.middle(features + self.place.to(features.dtype))
+            features = down(features)
+            features = functional.relu(features + place.to(features.dtype))
+        levels = [self.middle(features)]
         for up, block in zip(self.up, self.blocks, strict=True):
-            features = block(functional.relu(up(features) + skips.pop()))
-        detail = self.to_rgb(functional.relu(self.enlarge(features))).float().contiguous()
+            # Plain enlargement: given transposed convolutions here, the critics get a woven pattern for skin.
+            enlarged = functional.interpolate(up(levels[-1]), scale_factor=2.0, mode="bilinear")
+            levels.append(block(functional.relu(enlarged + skips.pop())))
+        detail = self.to_rgb(functional.leaky_relu(self.enlarge(levels[-1]), 0.2)).float().contiguous()
         # Taking out the detail's local mean keeps the skin tone that the first stage chose.
-        tone = functional.interpolate(functional.avg_pool2d(detail, 16), TEXTURE_SIZE, mode="bilinear")
-        return functional.interpolate(draft - tone, SIZE, mode="bilinear") + detail
+        tone = functional.interpolate(functional.avg_pool2d(detail, 32), TEXTURE_SIZE, mode="bilinear")
+        base = functional.interpolate(draft - functional.pad(tone, (0, 0, 0, 0, 0, 1)), SIZE, mode="bilinear")
+        colours = base[:, :3] + detail
+        gains = 0.1 * torch.sigmoid(self.to_gains(levels[-2]).float().contiguous() - 2)
+        grain = (functional.interpolate(gains, SIZE, mode="bilinear") * self.grain).sum(1, keepdim=True)
+        # Grain is shading, so it scales with the colour. It also frays the outline where there is hair.
+        return torch.cat([colours, base[:, 3:]], 1), grain * torch.cat([colours.detach() + 1.2, torch.full_like(grain, 0.4)], 1)
 
 
 class BasisDecoder(nn.Module):
@@ -104,7 +116,17 @@ class BasisDecoder(nn.Module):
         return _LARGEST_COEFFICIENT * torch.tanh((self.direct(joined) + self.hidden(joined)) / _LARGEST_COEFFICIENT)
 
     def forward(self, embedding: Tensor, appearance: Tensor) -> Tensor:
-        return self.refiner(self.bases(self.coefficients(embedding, appearance)))
+        coefficients = self.coefficients(embedding, appearance)
+        sharpened, grain = self.refiner(self.bases.texture(coefficients))
+        return self.bases.render(sharpened + grain, coefficients, SIZE)
+
+
+def _enlarging(before: int, after: int) -> nn.Module:
+    """A transposed convolution that starts as smooth enlargement, since a random one starts as a chequerboard."""
+    layer, taper = nn.ConvTranspose2d(before, after, 4, 2, 1), torch.tensor([0.25, 0.75, 0.75, 0.25])
+    with torch.no_grad():
+        layer.weight.copy_(torch.randn(before, after, 1, 1) / before**0.5 * taper * taper[:, None])
+    return layer
 
 
 def _normed(layer: nn.Conv2d | nn.ConvTranspose2d, batch_norm: bool) -> nn.Module:

@@ -19,10 +19,12 @@ from enface.training.fnm.colouring import colour_places, colouring_error, read_c
 from enface.training.fnm.config import FirstStageConfig
 from enface.training.fnm.data import NormalSet, WildSet, badly_lit, describe
 from enface.training.fnm.decoders import BasisDecoder, PaperDecoder
-from enface.training.fnm.losses import disturbed_view, identity_error
-from enface.training.fnm.traits import TraitReader
+from enface.training.fnm.grain import detail_error, grain_patterns
+from enface.training.fnm.losses import disturbed_view, identity_error, pixel_error
+from enface.training.fnm.traits import TraitReader, shared_with_look_alikes
 from enface.training.tensors import fast_precision, full_precision, to_tensor
 
+_FACE_EMPHASIS = 0.5 + 1.5 * torch.from_numpy(frame.oval(frame.SIZE, 132, 58, 68, 16))
 _RIDGE = 0.005
 _CARICATURE = 1.25  # Regression shrinks toward the average face; this undoes that for the traits.
 
@@ -30,10 +32,11 @@ _CARICATURE = 1.25  # Regression shrinks toward the average face; this undoes th
 @dataclass(frozen=True)
 class Batch:
     portraits: Tensor
-    """(wild + normal, 3, 224, 224): generated from wild faces first, then from normal ones."""
+    """(wild + normal, 3, 224, 224) for the critics: generated from wild faces first, then from normal ones."""
     real: Tensor
     """(normal, 3, 224, 224): what the normal rows should be, pixel for pixel."""
     identity_error: Tensor
+    pixel_error: Tensor
 
 
 class PaperGenerator:
@@ -58,7 +61,7 @@ class PaperGenerator:
             embeddings, maps = self.expert.describe(torch.cat([wild, frame.expert_view(real, wild.shape[-1])]))
         portraits = self.decoder(embeddings, maps[-1])
         seen = self.expert(frame.expert_view(portraits, self.expert.size))
-        return Batch(portraits, real, identity_error(seen, embeddings))
+        return Batch(portraits, real, identity_error(seen, embeddings), pixel_error(portraits[wild_count:], real))
 
 
 class BasisGenerator:
@@ -72,6 +75,7 @@ class BasisGenerator:
         self.appearance = TraitsAndColours(expert, self.traits)
         self.decoder = BasisDecoder(expert.dimensions, config)
         self.decoder.bases.fit(self.studio)
+        self.decoder.refiner.grain.copy_(grain_patterns(self.studio))
         # The critics reach the refiner alone. Given the bases, they would make everyone more typical.
         self.adversarial_part = self.decoder.refiner
         self.first_stage = nn.ModuleList([self.appearance.colours, self.decoder.direct, self.decoder.hidden])
@@ -79,7 +83,7 @@ class BasisGenerator:
         self._normal_hidden = torch.from_numpy(describe(normal.crops(expert.size), expert)["hidden"])
         self._places = torch.from_numpy(colour_places(frame.LANDMARKS))
 
-    # These two wait until first used, when an earlier run's bases and traits may have been loaded.
+    # These wait until first used, when an earlier run's bases and traits may have been loaded.
     @cached_property
     def normal_coefficients(self) -> Tensor:
         return self.decoder.bases.project(self.studio)
@@ -91,6 +95,11 @@ class BasisGenerator:
         traits = functional.pad(self.traits(self._normal_hidden), (0, 1), value=1.0) * roots
         ridge = _RIDGE * roots.square().sum() * torch.eye(traits.shape[1])
         return torch.linalg.solve(traits.T @ traits + ridge, traits.T @ (self.normal_coefficients.clamp(-4, 4) * roots))
+
+    @cached_property
+    def colouring(self) -> Tensor:
+        """Averaged over each person's photos, so that one photo's light is not taken for the skin's tone."""
+        return shared_with_look_alikes(self.known.embeddings, self.wild.colouring())
 
     def first_stage_losses(self, random: Generator) -> dict[str, Tensor]:
         config, rows = self.config, self.wild.draw(self.config.batch, random)
@@ -110,29 +119,35 @@ class BasisGenerator:
             "draft/identity": identity,
             "draft/traits": trait_error,
             "draft/prior": config.prior_weight * functional.mse_loss(coefficients, typical),
-            "draft/colour": config.colour_weight * colouring_error(colours, self.wild.colouring(rows)),
+            "draft/colour": config.colour_weight * colouring_error(colours, self.colouring[rows]),
         }
 
     def real_portraits(self, count: int, random: Generator) -> Tensor:
-        return _mirror_some(to_tensor(self.studio.portraits[self._draw_normal(count, random)]))
+        return self._real_textures(self._draw_normal(count, random))
 
     def generate(self, wild_count: int, normal_count: int, random: Generator) -> Batch:
+        """The critics and the pixel loss get textures, in the mean shape. The expert gets finished portraits."""
         wild, normal = self.wild.draw(wild_count, random), self._draw_normal(normal_count, random)
         embeddings, bases = self.known.embeddings[wild], self.decoder.bases
         with torch.no_grad(), full_precision():
             traits = self.traits(self.known.hidden[wild])
-            codes = self.appearance.join(traits, to_tensor(self.wild.crops[wild]))
-            # Normal faces start from their own texture and warp: a guessed outline would not lie on the
-            # real one, and the pixel loss would then teach blur.
-            flows = torch.from_numpy(self.studio.flows[normal]).permute(0, 3, 1, 2)
-            normal_drafts = bases.warp_texture(self.normal_coefficients[normal], flows)
-            drafts = torch.cat([bases(self.decoder.coefficients(embeddings, codes)), normal_drafts])
-        real = to_tensor(self.studio.portraits[normal])
-        if random.random() < 0.5:
-            drafts, real = drafts.flip(3), real.flip(3)
-        portraits = self.decoder.refiner(drafts)
-        identity, trait_error = self._likeness_errors(portraits[:wild_count], embeddings, traits)
-        return Batch(portraits, real, identity + trait_error)
+            coefficients = self.decoder.coefficients(embeddings, self.appearance.join(traits, to_tensor(self.wild.crops[wild])))
+            # A normal face starts from its own coefficients, so that its draft lies on it, but weakened: a
+            # draft from an embedding is vaguer than that.
+            own = self.normal_coefficients[normal].clone()
+            own[:, self.config.head_components :] *= 1 - 0.6 * torch.rand(len(own), 1)
+            drafts = bases.texture(torch.cat([coefficients, own + 0.15 * torch.randn_like(own)]))
+        sharpened, grain = self.decoder.refiner(drafts)
+        textures, real = sharpened + grain, self._real_textures(normal)
+        with full_precision():
+            portraits = bases.render(textures[:wild_count], coefficients, frame.SIZE)
+        identity, trait_error = self._likeness_errors(portraits, embeddings, traits)
+        plain = sharpened[wild_count:, :3]
+        pixels = pixel_error(plain * _FACE_EMPHASIS, real * _FACE_EMPHASIS) + detail_error(plain.detach() + grain[wild_count:, :3], real)
+        return Batch(textures[:, :3], real, identity + trait_error, pixels)
+
+    def _real_textures(self, rows: Indices) -> Tensor:
+        return _mirror_some(to_tensor(self.studio.textures[rows, ..., :3]))
 
     def _draw_normal(self, count: int, random: Generator) -> Indices:
         return random.choice(len(self.studio.weights), count, p=self.studio.weights)

@@ -16,10 +16,8 @@ _PIXEL_GRID = np.dstack(np.meshgrid(*[np.arange(SIZE, dtype=np.float32)] * 2))
 
 @dataclass(frozen=True)
 class StudioSet:
-    portraits: Pixels
-    """(N, 224, 224, 3) RGB: each face on the backdrop, evenly lit."""
     textures: Pixels
-    """(N, 112, 112, 4): the heads warped to the mean shape. RGB, then the distance inside the outline."""
+    """(N, 224, 224, 4): the heads, evenly lit and warped to the mean shape. RGB, then the distance inside the outline."""
     flows: Floats
     """(N, 56, 56, 2) x, y in portrait pixels: where each point of a portrait lies in its texture."""
     weights: Floats
@@ -31,22 +29,21 @@ def make_studio_set(photos: Pixels) -> StudioSet:
     faces = photos[:, MARGIN:-MARGIN, MARGIN:-MARGIN]
     outlines, weights = (np.stack(values) for values in zip(*map(head_outline, photos), strict=True))
     to_faces = _flows_from_mean_shape(list(map(_on_backdrop, faces, outlines)), weights / weights.sum())
-    portraits, textures, flows, strains = [], [], [], []
+    textures, flows, strains = [], [], []
     for face, outline, to_face in zip(faces, outlines, to_faces, strict=True):
         flow = _inverted(to_face)
         head = _spread_outward(face, outline)
         gain = _pull(_evening_gain(_pull(head, to_face)), flow)
-        portraits.append(_on_backdrop(face * gain, outline))
         layers = np.dstack([head * gain, 127.5 + 127.5 * outline / OUTLINE_REACH]).clip(0, 255)
-        textures.append(_shrunk(_pull(layers.astype(np.uint8), to_face, cv2.INTER_CUBIC), 2))
+        textures.append(_pull(layers.astype(np.uint8), to_face, cv2.INTER_LANCZOS4))
         flows.append(_shrunk(flow, 4))
         lopsided = to_face - to_face[:, ::-1] * np.float32([-1, 1])
         strains.append(np.square(np.gradient(lopsided[REGIONS["face"]], axis=(0, 1))).mean())
     # A lopsided warp means a turned head or a failed match.
     weights = weights / (1 + (np.array(strains) / (2 * np.median(strains) + 1e-9)) ** 4)
-    sharpness = np.array([_sharpness(portrait) for portrait in portraits])
+    sharpness = np.array(list(map(_sharpness, faces)))
     weights = weights * np.minimum(sharpness / np.quantile(sharpness, 0.85), 1) ** 3
-    return StudioSet(np.stack(portraits), np.stack(textures), np.stack(flows), weights / weights.sum())
+    return StudioSet(np.stack(textures), np.stack(flows), weights / weights.sum())
 
 
 def _on_backdrop(face: np.ndarray, outline: Floats) -> Pixels:

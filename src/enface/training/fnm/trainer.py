@@ -23,7 +23,7 @@ from enface.training.fnm.config import FnmConfig
 from enface.training.fnm.critics import Critics
 from enface.training.fnm.data import NormalSet, WildSet
 from enface.training.fnm.generators import BasisGenerator, Batch, PaperGenerator, export_generator
-from enface.training.fnm.losses import pixel_error, wasserstein
+from enface.training.fnm.losses import wasserstein
 from enface.training.optimizer import Soap, descend, ramp
 from enface.training.run import continue_from, run_training
 from enface.training.tensors import fast_precision, to_pixels, to_tensor
@@ -59,7 +59,11 @@ class FnmTrainer:
         for network in (self.generator.adversarial_part, self.critics):
             network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.average = AveragedModel(self.generator.adversarial_part, avg_fn=_running_mean, use_buffers=True)
-        self.decoder_optimizer = _adam(self.generator.adversarial_part, config.weight_decay)
+        self.decoder_optimizer = (
+            Soap(self.generator.adversarial_part.parameters(), config.weight_decay)
+            if first_stage
+            else _adam(self.generator.adversarial_part, config.weight_decay)
+        )
         self.critic_optimizer = _adam(self.critics, config.weight_decay)
         networks = {"generator": self.generator.trained, "critics": self.critics, "average": self.average}
         if config.start_from:
@@ -93,7 +97,7 @@ class FnmTrainer:
         figures["identity"] = batch.identity_error
         loss = config.identity_weight * batch.identity_error - config.adversarial_weight * wasserstein(0.0, scores[: config.batch], scores[config.batch :])
         if config.pixel_loss:
-            figures["pixel"] = pixel_error(batch.portraits[config.batch :], batch.real)
+            figures["pixel"] = batch.pixel_error
             loss = loss + config.pixel_weight * figures["pixel"]
         descend(self.decoder_optimizer, loss, pace * config.learning_rate)
         self.average.update_parameters(self.generator.adversarial_part)

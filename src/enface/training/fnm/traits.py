@@ -49,11 +49,23 @@ class TraitReader(nn.Module):
         self.projection[:, : best.shape[1]] = best / spread[:, None]
 
 
+def shared_with_look_alikes(embeddings: Tensor, values: Tensor) -> Tensor:
+    """Each face's (N, ...) values averaged with those of faces that the expert takes for the same person."""
+    cosines, neighbours = _nearest(embeddings, torch.arange(len(embeddings)))
+    others = values[neighbours]
+    others[cosines <= _SAME_PERSON_COSINE] = torch.nan
+    return others.nanmean(1)
+
+
+def _nearest(embeddings: Tensor, rows: Tensor) -> tuple[Tensor, Tensor]:
+    nearest = [(embeddings[some] @ embeddings.T).topk(min(_NEIGHBOURS, len(embeddings))) for some in rows.split(512)]
+    return torch.cat([found.values for found in nearest]), torch.cat([found.indices for found in nearest])
+
+
 def _look_alikes(embeddings: Tensor, anchors: Tensor) -> Tensor:
     """For each anchor row, a row that the expert takes for the same person; itself if there is no other."""
     rows, places = anchors.unique(return_inverse=True)
-    nearest = [(embeddings[some] @ embeddings.T).topk(min(_NEIGHBOURS, len(embeddings))) for some in rows.split(512)]
-    cosines, neighbours = (torch.cat(values)[places] for values in zip(*nearest, strict=True))
+    cosines, neighbours = (values[places] for values in _nearest(embeddings, rows))
     chances = (cosines > _SAME_PERSON_COSINE) * (neighbours != anchors[:, None]) + 1e-9 * (neighbours == anchors[:, None])
     chances[:, 0] += 1e-20  # Many copies of one photo can crowd an anchor out of its own list.
     picks = torch.multinomial(chances, 1, generator=torch.Generator().manual_seed(0))

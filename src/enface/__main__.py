@@ -1,0 +1,3 @@
+from enface.cli import main
+
+main()

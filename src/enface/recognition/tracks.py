@@ -1,0 +1,88 @@
+"""Following faces through a video, and pooling each track into one sighting."""
+
+import os
+from collections.abc import Iterable
+from functools import partial
+
+import numpy as np
+
+from enface.arrays import Pixels
+from enface.batching import map_batches
+from enface.errors import PhotoError
+from enface.geometry import overlap
+from enface.media.video import read_frames
+from enface.pipeline import Pipeline, Stage
+from enface.recognition.templates import Pool
+from enface.scans import Scan, Sighting, Span, pick
+
+_LONGEST_GAP = 2.0  # Seconds out of sight after which a face starts a new track.
+# The cosines that continue a track: low where the face has stayed put, yet enough to notice a cut to someone
+# else, and high where it has jumped.
+_IN_PLACE, _ELSEWHERE = 0.27, 0.42
+_GLIMPSE_SCORE = 0.8  # Among many frames some will show a false face, so one seen just once must be clear.
+
+
+class _Track:
+    def __init__(self, time: float, first: Sighting) -> None:
+        self.pool, self.last = Pool(first), first
+        self.start = self.end = self.best_time = time
+
+    def extend(self, time: float, sighting: Sighting) -> None:
+        self.pool.add(sighting)
+        self.last, self.end = sighting, time
+        if self.pool.best is sighting:
+            self.best_time = time
+
+    def margins(self, sightings: list[Sighting]) -> np.ndarray:
+        """How far above the bar each sighting's likeness to this track lies."""
+        embeddings = np.stack([one.embedding for one in sightings])
+        likeness = np.maximum(embeddings @ self.last.embedding, embeddings @ self.pool.embedding)
+        in_place = overlap(self.last.face.box, np.stack([one.face.box for one in sightings])) > 0.3
+        return likeness - np.where(in_place, _IN_PLACE, _ELSEWHERE)
+
+    def result(self) -> list[Sighting]:
+        pooled = self.pool.result()
+        pooled.span = Span(self.start, self.end, self.best_time)
+        return [pooled] if self.pool.count > 1 or pooled.face.score >= _GLIMPSE_SCORE else []
+
+
+def link_tracks(frames: Iterable[tuple[float, list[Sighting]]]) -> list[Sighting]:
+    """One pooled sighting a track, most prominent over its whole length first."""
+    live: list[_Track] = []
+    finished: list[Sighting] = []
+    previous = 0.0
+    for time, sightings in frames:
+        # A slide show's frames can lie further apart than the gap, and were still seen in a row.
+        horizon, previous = min(time - _LONGEST_GAP, previous), time
+        finished += [pooled for track in live if track.end < horizon for pooled in track.result()]
+        live = [track for track in live if track.end >= horizon]
+        unclaimed = dict(enumerate(sightings))
+        margins = np.array([track.margins(sightings) for track in live if sightings])
+        while margins.size and margins.max() >= 0:
+            row, column = divmod(int(margins.argmax()), len(sightings))
+            live[row].extend(time, unclaimed.pop(column))
+            margins[row], margins[:, column] = -1, -1
+        live += [_Track(time, sighting) for sighting in unclaimed.values()]
+    finished += [pooled for track in live for pooled in track.result()]
+    return sorted(finished, key=lambda pooled: -pooled.face.prominence)
+
+
+def scan_video(pipeline: Pipeline, path: str | os.PathLike[str], stage: Stage, face: int | None, aligned: bool) -> Scan:
+    # Linking needs embeddings even to detect, and portraits are drawn once a track, not once a frame.
+    frame_stage: Stage = "embed" if stage in ("detect", "embed") else "encode"
+    pipeline.warm_up(frame_stage, aligned)
+    work = partial(_scan_frames, pipeline, frame_stage, aligned)
+    try:
+        tracks = link_tracks(map_batches(work, read_frames(path), pipeline.threads, size=1))[pick(face)]
+    except PhotoError as error:
+        return Scan(os.fspath(path), error=error)
+    if stage == "normalize":
+        pipeline.draw(tracks)
+    return Scan.of(os.fspath(path), tracks, face)
+
+
+def _scan_frames(
+    pipeline: Pipeline, stage: Stage, aligned: bool, frames: list[tuple[float, Pixels]]
+) -> list[tuple[float, list[Sighting]]]:
+    scans = pipeline.scan_batch([pixels for _, pixels in frames], stage, None, aligned)
+    return [(time, scan.sightings) for (time, _), scan in zip(frames, scans, strict=True)]
