@@ -21,7 +21,7 @@ from enface.media.photos import read_photo
 MODELS = Path(find_spec("face_recognition_models").origin).parent / "models"
 SIZE, MARGIN = 224, 32
 HEAD_EXTREMES = np.array([(144, 25), (50, 135), (238, 135), (144, 262)])
-HELD_OUT = ['lfw/[U-Z]*','cfp/22[1-9]','cfp/2[345]?']
+HELD_OUT = ["lfw/[U-Z]*", "cfp/22[1-9]", "cfp/2[345]?"]
 
 
 def measure(predictor, photo, face):
@@ -55,7 +55,13 @@ def measure(predictor, photo, face):
     }
 
 
-USABLE = {"eye_opening": (0.085, 1), "eye_lightness": (0.5, 2), "hair_red_or_blue": (-99, 15), "zoom": (0, 2.2), "room": (-4, 9999)}
+USABLE = {
+    "eye_opening": (0.085, 1),
+    "eye_lightness": (0.5, 2),
+    "hair_red_or_blue": (-99, 15),
+    "zoom": (0, 2.2),
+    "room": (-4, 9999),
+}
 NEUTRAL = {
     "turn": (0, 0.16),
     "nose_drop": (0.4, 0.72),
@@ -78,7 +84,11 @@ def main(data, pack, out):
     synthetic = [photo for name in ("sfhq", "omi", "faker") for photo in sorted((data / name).glob("*.jpg"))]
     left_out = (data / "lfw/leave-out.txt").read_text().split() + HELD_OUT
     real = sorted([*data.glob("lfw/*/*.jpg"), *data.glob("cfp/*/frontal/*.jpg")])
-    real = [photo for photo in real if not any(folder.match(pattern) for folder in photo.parents[:2] for pattern in left_out)]
+    real = [
+        photo
+        for photo in real
+        if not any(folder.match(pattern) for folder in photo.parents[:2] for pattern in left_out)
+    ]
     scans = [scan for scan in model.scan(synthetic + real, "embed") if scan.faces]
     cut = model.embed(sorted((data / "normal").glob("synthetic_*.jpg")))
     originals = set((cut @ np.array([scan.embeddings[0] for scan in scans]).T).argmax(axis=1))

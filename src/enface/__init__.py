@@ -3,11 +3,13 @@
 from enface.api import Model, Verdict, load
 from enface.errors import ConfigError, EnfaceError, GalleryError, NoFaceError, PackError, PhotoError
 from enface.models.encoder import CropModel
+from enface.recognition.classifier import Classifier
 from enface.recognition.gallery import Gallery
 from enface.recognition.search import Identity
 from enface.scans import Face, Scan, Sighting
 
 __all__ = [
+    "Classifier",
     "ConfigError",
     "CropModel",
     "EnfaceError",

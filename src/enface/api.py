@@ -29,7 +29,10 @@ class Verdict:
 
     @classmethod
     def on(cls, first: Sighting, second: Sighting, bar: Bar) -> "Verdict":
-        score, threshold = float(first.signature @ second.signature), float(bar.between(first.turn, second.turn))
+        score, threshold = (
+            float(first.signature @ second.signature),
+            float(bar.between(first.turn, second.turn)),
+        )
         return cls(score >= threshold, score, threshold)
 
     def __bool__(self) -> bool:
@@ -43,7 +46,9 @@ class Model(Pipeline):
     counts from 1 in order of prominence. `aligned` photos are ready-cut ArcFace crops of any size.
     """
 
-    def scan(self, photos: Photos, stage: Stage = "normalize", *, face: int | None = 1, aligned: bool = False) -> Iterator[Scan]:
+    def scan(
+        self, photos: Photos, stage: Stage = "normalize", *, face: int | None = 1, aligned: bool = False
+    ) -> Iterator[Scan]:
         """Stream one `Scan` a photo, in order and in bounded memory; a bad photo does not stop the rest."""
         return scan_media(self, as_many(photos), stage, face, aligned, track=face)
 
@@ -82,10 +87,17 @@ class Model(Pipeline):
     ) -> Verdict:
         """Whether two photos, or two sets, show one person. Raises NoFaceError if a side has no face at all."""
         bar = bar_for(self, far, threshold)
-        return Verdict.on(self._pooled(first, "embed", face, aligned), self._pooled(second, "embed", face, aligned), bar)
+        return Verdict.on(
+            self._pooled(first, "embed", face, aligned), self._pooled(second, "embed", face, aligned), bar
+        )
 
     def cluster(
-        self, photos: Photos, *, far: float = CLUSTER_FAR, threshold: float | None = None, aligned: bool = False
+        self,
+        photos: Photos,
+        *,
+        far: float = CLUSTER_FAR,
+        threshold: float | None = None,
+        aligned: bool = False,
     ) -> list[int | None]:
         """A group number from 1 for each photo's main face, largest group first; None where there is no face."""
         bar = bar_for(self, far, threshold)

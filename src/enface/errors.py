@@ -31,11 +31,10 @@ def explain(error: Exception) -> str:
     """The cause of a library's error on one line, without the file name that callers put first."""
     if isinstance(error, ValidationError):
         return "; ".join(
-            ": ".join(filter(None, [".".join(map(str, fault["loc"])), fault["msg"]]))
-            for fault in error.errors()
+            ": ".join(filter(None, [".".join(map(str, fault["loc"])), fault["msg"]])) for fault in error.errors()
         )
     if isinstance(error, UnicodeDecodeError):
-        return f"byte {error.start} is not {error.encoding.upper()} text; save the file as UTF-8"
+        return f"not {error.encoding.upper()} text; save the file as UTF-8"
     if isinstance(error, OSError) and error.strerror:
         return error.strerror
     return str(error).strip().partition("\n")[0] or type(error).__name__

@@ -1,14 +1,16 @@
 """Hashing and reading files, and replacing them so that a kill never leaves half of one."""
 
 import hashlib
+import io
 import json
 import os
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TextIO
 
-MAX_TEXT_BYTES = 64 * 2**20
+MAX_TEXT_BYTES = 512 * 2**20
 
 
 def sha256_of(path: Path) -> str:
@@ -16,13 +18,17 @@ def sha256_of(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def read_text(path: Path) -> str:
+def open_text(path: Path) -> TextIO:
     """UTF-8 or UTF-16, with or without a byte-order mark."""
-    with path.open("rb") as file:
-        data = file.read(MAX_TEXT_BYTES + 1)
-    if len(data) > MAX_TEXT_BYTES:
+    if path.stat().st_size > MAX_TEXT_BYTES:
         raise ValueError(f"larger than the limit of {MAX_TEXT_BYTES // 2**20} MB")
-    return data.decode(json.detect_encoding(data))
+    file = path.open("rb")
+    return io.TextIOWrapper(file, json.detect_encoding(file.peek(4)))
+
+
+def read_text(path: Path) -> str:
+    with open_text(path) as file:
+        return file.read()
 
 
 @contextmanager

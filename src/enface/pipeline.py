@@ -36,7 +36,9 @@ class Pipeline:
         recognizer = (adapter and adapter.known_as) if recognizer is None else recognizer
         self._foreign = None if recognizer is None else load_recognizer(recognizer)
         if adapter and (self._foreign is None or self._foreign.name != adapter.recognizer):
-            raise PackError(f"{pack.folder}: its adapter needs the recogniser that it was fitted to; name that with --recognizer")
+            raise PackError(
+                f"{pack.folder}: its adapter needs the recogniser that it was fitted to; name that with --recognizer"
+            )
 
     @cached_property
     def detector(self) -> Detector:
@@ -67,7 +69,9 @@ class Pipeline:
     def fingerprint(self) -> str:
         """Equal for two pipelines exactly when their signatures can be compared."""
         manifest = self.pack.manifest
-        drawing = [] if self.mode == "raw" else [manifest.encoder, manifest.appearance, manifest.decoder, manifest.adapter]
+        drawing = (
+            [] if self.mode == "raw" else [manifest.encoder, manifest.appearance, manifest.decoder, manifest.adapter]
+        )
         recognizer = self._foreign.name if self._foreign else manifest.encoder.sha256
         return " ".join([recognizer, self.mode, *(spec.sha256 for spec in drawing if spec)])
 
@@ -127,7 +131,10 @@ class Pipeline:
     def draw(self, sightings: Sequence[Sighting]) -> None:
         """Give encoded sightings their portraits."""
         for batch in batches(sightings):
-            embeddings, codes = np.stack([one.embedding for one in batch]), np.stack([one.appearance for one in batch])
+            embeddings, codes = (
+                np.stack([one.embedding for one in batch]),
+                np.stack([one.appearance for one in batch]),
+            )
             _assign(batch, "portrait", self.decoder(embeddings, codes))
 
     def _draws(self, stage: Stage) -> bool:
@@ -144,7 +151,9 @@ class Pipeline:
         return models
 
     def _fill(self, sightings: list[Sighting], outputs: dict[CropModel, Floats], stage: Stage) -> None:
-        embeddings = self.adapter(_vectors(outputs[self.recognizer])) if self.adapter else _vectors(outputs[self.encoder])
+        embeddings = (
+            self.adapter(_vectors(outputs[self.recognizer])) if self.adapter else _vectors(outputs[self.encoder])
+        )
         _assign(sightings, "embedding", embeddings)
         if stage == "encode" or self._draws(stage):
             _assign(sightings, "appearance", outputs[self.decoder.appearance])
@@ -154,7 +163,9 @@ class Pipeline:
             views = [] if self.mode == "normalized" else [outputs[self.recognizer]]
             if self.mode != "raw":
                 landmarks = np.array(self.decoder.spec.landmarks)
-                views.append(self.recognizer(np.stack([self.recognizer.cut(one.portrait, landmarks) for one in sightings])))
+                views.append(
+                    self.recognizer(np.stack([self.recognizer.cut(one.portrait, landmarks) for one in sightings]))
+                )
             # Side by side, the two views' dot product is the mean of their scores.
             _assign(sightings, "signature", unit_rows(np.hstack(list(map(_vectors, views)))))
 

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from enface.cli import calibrate, cluster, faces, gallery, identify, normalize, pack, train, verify
+from enface.cli import calibrate, cluster, evaluate, faces, gallery, identify, normalize, pack, train, verify
 from enface.cli.printing import FAILED, MessageHandler, complain
 from enface.errors import EnfaceError, explain
 
@@ -21,6 +21,7 @@ for command in (
     identify.identify,
     cluster.cluster,
     calibrate.calibrate,
+    evaluate.evaluate,
 ):
     app.command()(command)
 for name, group in {"gallery": gallery.app, "train": train.app, "pack": pack.app}.items():
@@ -35,7 +36,9 @@ def _show_version(asked: bool) -> None:
 
 @app.callback()
 def _overview(
-    _: Annotated[bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")] = False,
+    _: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+    ] = False,
 ) -> None:
     """Frontal, neutral, evenly lit portraits from any face photo, and recognition across pose and light."""
 

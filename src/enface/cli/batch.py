@@ -5,9 +5,9 @@ from pathlib import Path
 
 import typer
 
+from enface.arrays import Pixels
 from enface.cli.printing import FAILED, complain, with_progress
 from enface.errors import ConfigError, PhotoError, explain
-from enface.arrays import Pixels
 from enface.media.folders import find_media
 from enface.media.outputs import without_own_outputs
 from enface.media.photos import write_picture

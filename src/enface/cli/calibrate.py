@@ -22,7 +22,8 @@ from enface.recognition.thresholds import DEFAULT_FAR, Bar, check_rate
 def calibrate(
     folder: Annotated[Path, Argument(metavar="DIR", help="Has a subfolder of photos a person.")],
     output: Annotated[
-        Path | None, Option("--output", "-o", metavar="PACK", help="Write a copy of the pack with the new thresholds.")
+        Path | None,
+        Option("--output", "-o", metavar="PACK", help="Write a copy of the pack with the new thresholds."),
     ] = None,
     groups: Annotated[
         Path | None, Option(metavar="FILE.csv", help="A `person` column, and any others to report errors by.")
@@ -57,7 +58,11 @@ def calibrate(
         errors = count_errors(faces[np.array([name in names for _, name in found])], bar, group)
         emit(as_json, asdict(errors) | {"far": far, "thresholds": vars(bar)}, _text(errors))
     if not as_json:
-        emit(False, {}, f"thresholds: two fronts {bar.frontal:.3f}, one turned {bar.mixed:.3f}, both {bar.turned:.3f}")
+        emit(
+            False,
+            {},
+            f"thresholds: two fronts {bar.frontal:.3f}, one turned {bar.mixed:.3f}, both {bar.turned:.3f}",
+        )
     if output:
         write_pack(output, model.pack.parts(), model.pack.manifest.thresholds | {model.matcher: thresholds})
         complain(f"saved; use it with --pack {output}")
@@ -68,5 +73,8 @@ def _text(errors: Errors) -> str:
     def share(rate: float | None, pairs: int) -> str:
         return "no pairs" if rate is None else f"{rate:.3%} of {pairs}"
 
-    false, missed = share(errors.false_match_rate, errors.impostor_pairs), share(errors.false_non_match_rate, errors.genuine_pairs)
+    false, missed = (
+        share(errors.false_match_rate, errors.impostor_pairs),
+        share(errors.false_non_match_rate, errors.genuine_pairs),
+    )
     return f"{errors.group}\t{errors.people} people\tfalse matches {false}\tmissed matches {missed}"

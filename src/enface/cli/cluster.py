@@ -22,7 +22,9 @@ from enface.scans import HEAD_SIZE, Scan
 
 def cluster(
     paths: options.Paths,
-    output: Annotated[Path | None, Option("--output", "-o", metavar="DIR", help="Write a contact sheet a group.")] = None,
+    output: Annotated[
+        Path | None, Option("--output", "-o", metavar="DIR", help="Write a contact sheet a group.")
+    ] = None,
     all_faces: Annotated[bool, Option("--all-faces", help="Every face, not only the main one.")] = False,
     far: options.Far = CLUSTER_FAR,
     threshold: options.Threshold = None,
@@ -53,7 +55,11 @@ def cluster(
         remaining = iter(groups)
         for scan in scans:
             found = [(one, next(remaining)) for one in scan.sightings]
-            emit_faces(as_json, scan.name, [(one.span, face_record(one.face) | {"cluster": n}, f"group {n}") for one, n in found])
+            emit_faces(
+                as_json,
+                scan.name,
+                [(one.span, face_record(one.face) | {"cluster": n}, f"group {n}") for one, n in found],
+            )
         if sheets:
             _write_sheets(batch, sheets, groups, heads)
     batch.finish()

@@ -25,7 +25,11 @@ def detect(
     batch = Batch(paths)
     for _, scan in batch.scans(load(pack), "detect", face, aligned, track=face):
         rows = [
-            (one.span, face_record(one.face), f"{box_text(one.face)}\tscore {one.face.score:.2f}\tyaw {one.face.yaw:.0f}")
+            (
+                one.span,
+                face_record(one.face),
+                f"{box_text(one.face)}\tscore {one.face.score:.2f}\tyaw {one.face.yaw:.0f}",
+            )
             for one in scan.sightings
         ]
         emit_faces(as_json, scan.name, rows)
@@ -46,10 +50,16 @@ def embed(
     batch = Batch(paths)
     check_report_path(output, [".npz"], batch.inputs)
     names, rows, times = [], [], []
-    for _, scan in batch.scans(load(pack, recognizer=recognizer, mode=mode.value), "embed", face or 1, aligned, track=face):
+    for _, scan in batch.scans(
+        load(pack, recognizer=recognizer, mode=mode.value), "embed", face or 1, aligned, track=face
+    ):
         if as_json:
             records = [face_record(one.face) | {"row": row} for row, one in enumerate(scan.sightings, len(rows))]
-            emit_faces(True, scan.name, [(one.span, record, "") for one, record in zip(scan.sightings, records, strict=True)])
+            emit_faces(
+                True,
+                scan.name,
+                [(one.span, record, "") for one, record in zip(scan.sightings, records, strict=True)],
+            )
         for one in scan.sightings:
             names.append(scan.name)
             rows.append(one.signature)

@@ -81,7 +81,9 @@ def remove(file: File, name: str) -> None:
     say(f"{name} is removed")
 
 
-def _enrol(file: Path, model: Model, named: list[tuple[str, Path]], face: int | None, aligned: bool, as_json: bool) -> None:
+def _enrol(
+    file: Path, model: Model, named: list[tuple[str, Path]], face: int | None, aligned: bool, as_json: bool
+) -> None:
     counts: Counter[str] = Counter()
     with Gallery(file, model) as gallery:
         for result in with_progress(gallery.enrol(named, face=face, aligned=aligned), len(named)):
@@ -90,6 +92,8 @@ def _enrol(file: Path, model: Model, named: list[tuple[str, Path]], face: int | 
                 complain(result.reason)
             emit(as_json, asdict(result))
     if not as_json:
-        say(f"{counts['added']} added, {counts['known']} already there, {counts['skipped'] + counts['failed']} left out")
+        say(
+            f"{counts['added']} added, {counts['known']} already there, {counts['skipped'] + counts['failed']} left out"
+        )
     if counts["failed"] or not counts["added"] + counts["known"]:
         raise typer.Exit(FAILED)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -13,11 +14,13 @@ from enface.arrays import Pixels
 from enface.cli import options
 from enface.cli.batch import Batch
 from enface.cli.printing import box_text, emit_faces, face_record
+from enface.errors import ConfigError
 from enface.media.drawing import annotate
 from enface.media.outputs import OutputFolder, check_report_path
 from enface.media.photos import read_photo
 from enface.media.tables import writing_table
 from enface.media.video import is_video, read_frames
+from enface.recognition.classifier import Classifier
 from enface.recognition.gallery import Gallery
 from enface.recognition.search import Identity
 from enface.recognition.thresholds import DEFAULT_FAR
@@ -27,7 +30,10 @@ _COLUMNS = ["path", "face", "name", "score", "threshold", "x1", "y1", "x2", "y2"
 
 def identify(
     paths: options.Paths,
-    gallery: Annotated[Path, Option(metavar="FILE", help="The known people.")],
+    gallery: Annotated[Path | None, Option(metavar="FILE", help="The known people.")] = None,
+    run: Annotated[
+        Path | None, Option("--model", metavar="RUN", help="Or an LFHN run, which always gives a name.")
+    ] = None,
     top: Annotated[int, Option("--top", "--top-k", "-k", min=1, help="List this many nearest people.")] = 1,
     draw: Annotated[Path | None, Option(metavar="DIR", help="Write each photo with boxes and names.")] = None,
     csv: Annotated[Path | None, Option(metavar="FILE", help="Write a table with a row a face.")] = None,
@@ -41,17 +47,29 @@ def identify(
     as_json: options.Json = False,
 ) -> None:
     """Name every face in each photo and every track in a video, or call it unknown."""
-    batch, model = Batch(paths, [draw]), load(pack, recognizer=recognizer, mode=mode.value)
+    if bool(gallery) == bool(run):
+        raise ConfigError("give either --gallery FILE or --model RUN")
+    if run and (pack or recognizer or mode != "raw" or threshold is not None or far != DEFAULT_FAR):
+        raise ConfigError("--model cannot go with --pack, --recognizer, --mode, --far or --threshold")
+    batch = Batch(paths, [draw])
     drawings = draw and OutputFolder(draw, batch.inputs, ".jpg")
     with ExitStack() as stack:
-        known = stack.enter_context(Gallery(gallery, model, create=False))
-        known.search([], far=far, threshold=threshold)  # Fails now, not after the first photo.
+        if run:
+            classifier = Classifier(run)
+            model, search = classifier.model, partial(classifier.search, top=top)
+        elif gallery:
+            model = load(pack, recognizer=recognizer, mode=mode.value)
+            known = stack.enter_context(Gallery(gallery, model, create=False))
+            search = partial(known.search, top=top, far=far, threshold=threshold)
+        search([])  # Fails now, not after the first photo.
         if csv:
             check_report_path(csv, [".csv"], batch.inputs)
             table = stack.enter_context(writing_table(csv))
-            table.write(_COLUMNS + [f"{column}_{rank}" for rank in range(1, top + 1) for column in ("nearest", "score")])
+            table.write(
+                _COLUMNS + [f"{column}_{rank}" for rank in range(1, top + 1) for column in ("nearest", "score")]
+            )
         for path, scan in batch.scans(model, "embed", face, aligned, track=face):
-            identities = known.search(scan.sightings, top=top, far=far, threshold=threshold)
+            identities = search(scan.sightings)
             emit_faces(as_json, scan.name, [(one.span, _record(one), _text(one)) for one in identities])
             for number, identity in enumerate(identities if csv else [], face or 1):
                 table.write([scan.name, number, *_cells(identity)])
@@ -74,7 +92,13 @@ def _text(identity: Identity) -> str:
 
 def _cells(identity: Identity) -> list[Any]:
     times = [identity.span.start, identity.span.end] if identity.span else ["", ""]
-    cells = [identity.name or "", identity.score, identity.threshold, *identity.face.box.round(1).tolist(), *times]
+    cells = [
+        identity.name or "",
+        identity.score,
+        identity.threshold,
+        *identity.face.box.round(1).tolist(),
+        *times,
+    ]
     cells += [value for one in identity.candidates for value in (one.name, one.score)]
     return [round(cell, 4) if isinstance(cell, float) else cell for cell in cells]
 

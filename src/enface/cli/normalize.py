@@ -22,7 +22,9 @@ def normalize(
     output: Annotated[Path, Option("--output", "-o", metavar="DIR", help="Where the portraits go.")],
     all_faces: Annotated[bool, Option("--all-faces", help="Every face, not only the main one.")] = False,
     pooled: Annotated[bool, Option("--pool", help="All inputs show one person; make one portrait.")] = False,
-    sheet: Annotated[Path | None, Option(metavar="FILE", help="Also one picture of faces beside their portraits.")] = None,
+    sheet: Annotated[
+        Path | None, Option(metavar="FILE", help="Also one picture of faces beside their portraits.")
+    ] = None,
     face: options.FaceNumber = None,
     aligned: options.Aligned = False,
     pack: options.PackPath = None,

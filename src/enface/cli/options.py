@@ -25,8 +25,6 @@ RecognizerName = Annotated[
         help="Another recogniser: dlib, sface, buffalo_l, buffalo_s, auraface, or an ONNX file with a JSON spec.",
     ),
 ]
-Mode = Annotated[
-    ModeName, Option("--mode", case_sensitive=False, help="Compare the photos, their portraits, or both.")
-]
+Mode = Annotated[ModeName, Option("--mode", case_sensitive=False, help="Compare the photos, their portraits, or both.")]
 Far = Annotated[float, Option("--far", help="The false-match rate to set the threshold for.")]
 Threshold = Annotated[float | None, Option("--threshold", help="A fixed cosine threshold, in place of --far.")]

@@ -37,5 +37,10 @@ def show(
     for role in ROLES:
         if spec := getattr(pack.manifest, role):
             size = len(pack.read(spec))
-            record = {"role": role, "path": str(pack.folder / spec.file), "bytes": size, "licence": spec.licence}
+            record = {
+                "role": role,
+                "path": str(pack.folder / spec.file),
+                "bytes": size,
+                "licence": spec.licence,
+            }
             emit(as_json, record, f"{role}\t{spec.file}\t{size / 1e6:.1f} MB\t{spec.licence}")

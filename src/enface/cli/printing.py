@@ -55,11 +55,19 @@ def face_record(face: Face) -> dict[str, Any]:
 def emit_faces(as_json: bool, path: str, faces: list[tuple[Span | None, dict[str, Any], str]]) -> None:
     """A photo is one row with all its faces, a video one row a track. Each face comes as span, record and text."""
     if all(span is None for span, _, _ in faces):
-        emit(as_json, {"path": path, "faces": [record for _, record, _ in faces]}, *(f"{path}\t{text}" for *_, text in faces))
+        emit(
+            as_json,
+            {"path": path, "faces": [record for _, record, _ in faces]},
+            *(f"{path}\t{text}" for *_, text in faces),
+        )
     tracks = [(span, record, text) for span, record, text in faces if span]
     for span, record, text in sorted(tracks, key=lambda track: track[0].start):
         times = {"start": round(span.start, 3), "end": round(span.end, 3), "time": round(span.best, 3)}
-        emit(as_json, {"path": path, **times, "faces": [record]}, f"{path}\t{span.start:.1f}-{span.end:.1f} s\t{text}")
+        emit(
+            as_json,
+            {"path": path, **times, "faces": [record]},
+            f"{path}\t{span.start:.1f}-{span.end:.1f} s\t{text}",
+        )
 
 
 def box_text(face: Face) -> str:

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import typer
-from typer import Option
+from typer import Argument, Option
 
 from enface.cli import options
 from enface.cli.printing import say
@@ -57,6 +57,27 @@ def fnm(
 
 
 @app.command()
+def lfhn(
+    people: Annotated[Path, Argument(metavar="DIR", help="Has a subfolder a person, or is Multi-PIE.")],
+    run: Run,
+    alexnet: Annotated[Path | None, Option(metavar="FILE", help="AlexNet weights for the frozen root.")] = None,
+    minutes: Minutes = None,
+    seed: Seed = None,
+    pack: options.PackPath = None,
+    aligned: options.Aligned = False,
+    config: ConfigFile = None,
+    settings: Settings = None,
+) -> None:
+    """Train a classifier for one closed set of people, for `enface identify --model RUN`."""
+    with needs_extra("train"):
+        from enface.training.config import resolve_config
+        from enface.training.lfhn.config import LfhnConfig
+        from enface.training.lfhn.trainer import train_lfhn
+    given = _shared(minutes, seed, pack, aligned) | {"people": people, "alexnet": alexnet}
+    say(str(train_lfhn(resolve_config(LfhnConfig, config, given, settings or ()), run).folder))
+
+
+@app.command()
 def encoder(
     run: Run,
     photos: Photos = None,
@@ -98,7 +119,11 @@ def detector(
         from enface.training.config import resolve_config
         from enface.training.detector.config import DetectorConfig
         from enface.training.detector.trainer import train_detector
-    given = _shared(minutes, seed, pack, aligned) | {"faces": faces, "scenes": scenes, "start_from": start_from}
+    given = _shared(minutes, seed, pack, aligned) | {
+        "faces": faces,
+        "scenes": scenes,
+        "start_from": start_from,
+    }
     say(str(train_detector(resolve_config(DetectorConfig, config, given, settings or ()), run).folder))
 
 

@@ -16,7 +16,11 @@ def annotate(photo: Pixels, faces: Iterable[tuple[Floats, str | None]]) -> Pixel
     pen = ImageDraw.Draw(image)
     for box, name in faces:
         left, top, right, bottom = box.tolist()
-        size, colour, label = max(11, round((right - left) / 8)), _NAMED if name else _UNKNOWN, name or "unknown"
+        size, colour, label = (
+            max(11, round((right - left) / 8)),
+            _NAMED if name else _UNKNOWN,
+            name or "unknown",
+        )
         font = ImageFont.load_default(size)
         pen.rectangle((left, top, right, bottom), outline=colour, width=max(1, size // 7))
         width, height = pen.textlength(label, font) + size / 2, size * 1.4

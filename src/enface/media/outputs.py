@@ -13,7 +13,14 @@ from enface.media.photos import made_by_enface
 
 
 class OutputFolder:
-    def __init__(self, folder: Path, inputs: Sequence[FoundPhoto], suffix: str, reserved: Sequence[Path] = (), one_each: bool = True) -> None:
+    def __init__(
+        self,
+        folder: Path,
+        inputs: Sequence[FoundPhoto],
+        suffix: str,
+        reserved: Sequence[Path] = (),
+        one_each: bool = True,
+    ) -> None:
         """With `one_each`, every input gets a name; others come from `claim`."""
         if folder.exists() and not folder.is_dir():
             raise ConfigError(f"{folder}: is a file; the outputs need a folder")
@@ -26,7 +33,9 @@ class OutputFolder:
             meetings[_folded(place.with_suffix(""))] += 1
         # Main faces claim their names first, so that a.jpg's second face cannot take the place of a-2.jpg's.
         self._main = {
-            path: self.claim(place.with_suffix(""), place) if meetings[_folded(place.with_suffix(""))] == 1 else self.claim(place)
+            path: self.claim(place.with_suffix(""), place)
+            if meetings[_folded(place.with_suffix(""))] == 1
+            else self.claim(place)
             for path, place in self._places.items()
         }
 
@@ -52,7 +61,9 @@ class OutputFolder:
         return not os.path.lexists(path) or (made_by_enface(path) and os.path.realpath(path) not in self._inputs)
 
 
-def without_own_outputs(found: Iterable[FoundPhoto], named: Sequence[Path], outputs: Sequence[Path]) -> list[FoundPhoto]:
+def without_own_outputs(
+    found: Iterable[FoundPhoto], named: Sequence[Path], outputs: Sequence[Path]
+) -> list[FoundPhoto]:
     """Leave out what an earlier run wrote to `outputs`, unless it is named itself."""
     places, kept = [os.path.realpath(place) for place in outputs], set(named)
 

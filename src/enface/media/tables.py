@@ -72,5 +72,8 @@ class TableWriter:
 @contextmanager
 def writing_table(path: Path) -> Iterator[TableWriter]:
     # Without the byte-order mark, Excel misreads every name that is not ASCII.
-    with replacing(path) as scratch, scratch.open("w", encoding="utf-8-sig", errors="replace", newline="") as file:
+    with (
+        replacing(path) as scratch,
+        scratch.open("w", encoding="utf-8-sig", errors="replace", newline="") as file,
+    ):
         yield TableWriter(file)

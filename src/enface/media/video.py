@@ -11,7 +11,9 @@ from enface.errors import EnfaceError, PhotoError, explain
 from enface.extras import needs_extra
 from enface.media.photos import check_size
 
-VIDEO_SUFFIXES = frozenset(".3gp .avi .flv .m2ts .m4v .mkv .mov .mp4 .mpeg .mpg .mts .ogv .webm .wmv".split())
+VIDEO_SUFFIXES = frozenset(
+    [".3gp", ".avi", ".flv", ".m2ts", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".mts", ".ogv", ".webm", ".wmv"]
+)
 FRAMES_A_SECOND = 6
 # Containers that hold their own frames. FFmpeg also reads playlists, which can name other files and addresses.
 _CONTAINERS = "mov,matroska,avi,flv,mpeg,mpegts,mpegvideo,ogg,asf"
@@ -27,7 +29,10 @@ def read_frames(path: str | os.PathLike[str]) -> Iterator[tuple[float, Pixels]]:
         with needs_extra("video"):
             import av
         try:
-            with Path(path).open("rb") as file, av.open(file, "r", options={"format_whitelist": _CONTAINERS}) as video:
+            with (
+                Path(path).open("rb") as file,
+                av.open(file, "r", options={"format_whitelist": _CONTAINERS}) as video,
+            ):
                 if not video.streams.video:
                     raise ValueError("holds no video")
                 stream = video.streams.video[0]
@@ -40,7 +45,10 @@ def read_frames(path: str | os.PathLike[str]) -> Iterator[tuple[float, Pixels]]:
                         due = clock - origin + 0.95 / FRAMES_A_SECOND
                         check_size(round(frame.width * stretch), frame.height)
                         pixels = frame.to_ndarray(format="rgb24", width=round(frame.width * stretch))
-                        yield clock - origin, np.ascontiguousarray(np.rot90(pixels, round(frame.rotation / 90)))
+                        yield (
+                            clock - origin,
+                            np.ascontiguousarray(np.rot90(pixels, round(frame.rotation / 90))),
+                        )
                 if origin is None:
                     raise ValueError("holds no frames")
         except av.FFmpegError as error:

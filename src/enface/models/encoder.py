@@ -33,7 +33,9 @@ class CropModel:
     def __call__(self, crops: Pixels) -> Floats:
         values = np.asarray(self.function(crops), np.float32)
         if values.ndim < 2 or len(values) != len(crops) or not np.isfinite(values).all():
-            raise PackError(f"{self.name}: expected a row of finite values for each of {len(crops)} crops, got {values.shape}")
+            raise PackError(
+                f"{self.name}: expected a row of finite values for each of {len(crops)} crops, got {values.shape}"
+            )
         return values
 
 
@@ -54,6 +56,8 @@ def onnx_function(graph: bytes, pixels: PixelFormat, source: str) -> Callable[[P
             parts = planes[:, None] if one_by_one else [planes]
             return np.concatenate([session.run([output.name], {entry.name: part})[0] for part in parts])
         except Exception as error:  # ONNX Runtime's errors share no narrower base.
-            raise PackError(f"{source}: takes {entry.type} {entry.shape}, not {planes.shape}: {explain(error)}") from error
+            raise PackError(
+                f"{source}: takes {entry.type} {entry.shape}, not {planes.shape}: {explain(error)}"
+            ) from error
 
     return run

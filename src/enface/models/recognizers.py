@@ -39,7 +39,10 @@ class RecognizerSpec(Record):
 
     @property
     def pixels(self) -> PixelFormat:
-        scaling = {"mean": np.broadcast_to(self.mean, 3).tolist(), "std": np.broadcast_to(self.std, 3).tolist()}
+        scaling = {
+            "mean": np.broadcast_to(self.mean, 3).tolist(),
+            "std": np.broadcast_to(self.std, 3).tolist(),
+        }
         return PixelFormat.model_validate({"channels": self.channels.strip().upper(), **scaling})
 
 
@@ -90,7 +93,9 @@ def dlib_recognizer() -> CropModel:
     # The models' package imports the retired pkg_resources, so only its files are used.
     models = find_spec("face_recognition_models")
     if not (models and models.origin and find_spec("dlib")):
-        raise PackError("dlib: not installed; get dlib (conda-forge has it built) and pip install face_recognition_models")
+        raise PackError(
+            "dlib: not installed; get dlib (conda-forge has it built) and pip install face_recognition_models"
+        )
     import dlib
 
     weights = Path(models.origin).parent / "models" / "dlib_face_recognition_resnet_model_v1.dat"

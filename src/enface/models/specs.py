@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, m
 from enface.arrays import Floats, Pixels
 
 FORMAT_VERSION = 1
-ROLES = ("detector", "encoder", "appearance", "decoder", "adapter")
+ROLES = ("detector", "encoder", "appearance", "decoder", "adapter", "classifier")
 Rate = Annotated[float, Field(gt=0, lt=1)]
 
 
@@ -80,6 +80,12 @@ class AdapterSpec(ModelSpec):
     known_as: Literal["dlib", "sface", "buffalo_l", "buffalo_s", "auraface"] | None = None
 
 
+class ClassifierSpec(CropModelSpec):
+    """Maps aligned crops to a probability for each of `names`."""
+
+    names: list[str] = Field(min_length=2)
+
+
 Curve = Annotated[dict[Rate, float], Field(min_length=2)]
 
 
@@ -98,6 +104,7 @@ class Manifest(Record):
     appearance: CropModelSpec | None = None
     decoder: DecoderSpec | None = None
     adapter: AdapterSpec | None = None
+    classifier: ClassifierSpec | None = None
     thresholds: dict[str, Thresholds] = {}
     """By mode for the pack's encoder, and by `recogniser/mode` for others."""
 

@@ -38,7 +38,10 @@ class LabelledFaces:
 
     @classmethod
     def of(cls, sightings: Sequence[Sighting], people: Sequence[object]) -> "LabelledFaces":
-        signatures, turns = np.array([one.signature for one in sightings]), np.array([one.turn for one in sightings])
+        signatures, turns = (
+            np.array([one.signature for one in sightings]),
+            np.array([one.turn for one in sightings]),
+        )
         return cls(signatures, turns, np.unique(np.array(people, str), return_inverse=True)[1])
 
     def __getitem__(self, rows: Indices) -> "LabelledFaces":
@@ -53,7 +56,9 @@ class LabelledFaces:
 def fit_thresholds(faces: LabelledFaces) -> Thresholds:
     scores, _, impostors = faces.pairs()
     if impostors.sum() < _FEWEST_PAIRS:
-        raise ConfigError(f"calibration needs {_FEWEST_PAIRS} pairs of different people, about 35 photos; got {impostors.sum()}")
+        raise ConfigError(
+            f"calibration needs {_FEWEST_PAIRS} pairs of different people, about 35 photos; got {impostors.sum()}"
+        )
     turned = (faces.turns > 0.5).astype(np.int8)
     kinds = turned[:, None] + turned
     # A pairing that is too rare to measure takes the curve of all pairs.

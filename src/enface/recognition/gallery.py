@@ -107,7 +107,15 @@ class Gallery:
                     results[row] = Enrolment(scan.name, name, status, str(problem))
                 else:
                     main = scan.main
-                    entries[row] = Entry(name, photo_hash, face or 1, main.quality, main.turn, to_jpeg(main.head, 95), main.signature)
+                    entries[row] = Entry(
+                        name,
+                        photo_hash,
+                        face or 1,
+                        main.quality,
+                        main.turn,
+                        to_jpeg(main.head, 95),
+                        main.signature,
+                    )
             owners = self._file.insert(entries.values(), self._stored_as) if entries else []
             results |= {row: _outcome(*chunk[row], owner) for row, owner in zip(entries, owners, strict=True)}
             yield from (results[row] for row in range(len(chunk)))
@@ -134,7 +142,12 @@ class Gallery:
         return found[0] if is_one(photos) else found
 
     def search(
-        self, sightings: Sequence[Sighting], *, top: int = 1, far: float = DEFAULT_FAR, threshold: float | None = None
+        self,
+        sightings: Sequence[Sighting],
+        *,
+        top: int = 1,
+        far: float = DEFAULT_FAR,
+        threshold: float | None = None,
     ) -> list[Identity]:
         """Name faces that this gallery's model has scanned at the `embed` stage."""
         templates = self._templates()
@@ -149,11 +162,16 @@ class Gallery:
         if self._loaded is None or self._loaded[0] != revision:
             rows = self._file.rows(self.model.fingerprint)
             self._embed_again([row.face for row in rows if row.signature is None and row.face not in self._unsaved])
-            self._unsaved = {row.face: self._unsaved[row.face] for row in rows if row.signature is None and row.face in self._unsaved}
+            self._unsaved = {
+                row.face: self._unsaved[row.face] for row in rows if row.signature is None and row.face in self._unsaved
+            }
             rows = [row for row in rows if row.signature is not None or row.face in self._unsaved]
             signatures = [self._unsaved[row.face] if row.signature is None else row.signature for row in rows]
             qualities, turns = np.array([(row.quality, row.turn) for row in rows]).reshape(-1, 2).T
-            self._loaded = revision, Templates.pooled([row.name for row in rows], signatures, qualities, turns)
+            self._loaded = (
+                revision,
+                Templates.pooled([row.name for row in rows], signatures, qualities, turns),
+            )
         return self._loaded[1]
 
     def _embed_again(self, faces: list[int]) -> None:
@@ -181,12 +199,18 @@ class Gallery:
 def _outcome(name: str, photo: Photo, earlier_owner: str | None) -> Enrolment:
     if earlier_owner is None or name_key(earlier_owner) == name_key(name):
         return Enrolment(name_of(photo), name, "known" if earlier_owner else "added")
-    return Enrolment(name_of(photo), name, "failed", f"{name_of(photo)}: this face is already enrolled as {earlier_owner}")
+    return Enrolment(
+        name_of(photo), name, "failed", f"{name_of(photo)}: this face is already enrolled as {earlier_owner}"
+    )
 
 
 def _ambiguity(scan: Scan) -> NoFaceError | None:
     count = sum(one.face.prominence > _RIVAL * scan.main.face.prominence for one in scan.sightings)
-    return NoFaceError(f"{scan.name}: {count} faces are about equally prominent; pick one with --face") if count > 1 else None
+    return (
+        NoFaceError(f"{scan.name}: {count} faces are about equally prominent; pick one with --face")
+        if count > 1
+        else None
+    )
 
 
 def _content_hash(photo: Photo) -> str:

@@ -61,7 +61,9 @@ class Row:
 
 def clean_name(name: str) -> str:
     cleaned = " ".join(unicodedata.normalize("NFC", name).split())
-    if not 0 < len(cleaned) <= MAX_NAME_LENGTH or any(unicodedata.category(letter) in ("Cc", "Cs") for letter in cleaned):
+    if not 0 < len(cleaned) <= MAX_NAME_LENGTH or any(
+        unicodedata.category(letter) in ("Cc", "Cs") for letter in cleaned
+    ):
         raise GalleryError(f"{name[:40]!r}: a name has 1 to {MAX_NAME_LENGTH} printable characters")
     return cleaned
 
@@ -116,7 +118,10 @@ class GalleryFile:
                 owners.append(self.owner(entry.photo_hash, entry.face_number))
                 if owners[-1] is None:
                     key = name_key(entry.name)
-                    db.execute("INSERT OR IGNORE INTO people (name, key) VALUES (?, ?)", (clean_name(entry.name), key))
+                    db.execute(
+                        "INSERT OR IGNORE INTO people (name, key) VALUES (?, ?)",
+                        (clean_name(entry.name), key),
+                    )
                     face = db.execute(
                         "INSERT INTO faces SELECT NULL, id, ?, ?, ?, ? FROM people WHERE key = ?",
                         (entry.photo_hash, entry.face_number, entry.quality, entry.turn, key),
@@ -137,7 +142,10 @@ class GalleryFile:
 
     def head(self, face: int) -> bytes | None:
         with self._guarded():
-            return next((jpeg for (jpeg,) in self._db.execute("SELECT jpeg FROM heads WHERE face = ?", (face,)).fetchall()), None)
+            return next(
+                (jpeg for (jpeg,) in self._db.execute("SELECT jpeg FROM heads WHERE face = ?", (face,)).fetchall()),
+                None,
+            )
 
     def store_signatures(self, signatures: dict[int, Floats], fingerprint: str) -> None:
         with self._writing() as db:
@@ -165,7 +173,12 @@ class GalleryFile:
     def _prepare(self) -> None:
         with self._guarded():
             # A rollback journal, not a write-ahead log: the gallery stays one file, and no log keeps erased faces.
-            for setting in ("foreign_keys = ON", "secure_delete = ON", "synchronous = EXTRA", "trusted_schema = OFF"):
+            for setting in (
+                "foreign_keys = ON",
+                "secure_delete = ON",
+                "synchronous = EXTRA",
+                "trusted_schema = OFF",
+            ):
                 self._db.execute(f"PRAGMA {setting}")
             if self._identity() == (0, 0, 0):
                 with self._writing() as db:

@@ -9,7 +9,7 @@ from enface.media.tables import folded, read_table
 
 log = logging.getLogger(__name__)
 
-_PERSON_COLUMNS = ("person", "name", "subject", "id")
+PERSON_COLUMNS = ("person", "name", "subject", "id")
 
 
 def read_groups(path: Path, people: Iterable[str]) -> dict[str, set[str]]:
@@ -18,14 +18,16 @@ def read_groups(path: Path, people: Iterable[str]) -> dict[str, set[str]]:
     for person in people:
         folders.setdefault(folded(person), set()).add(person)
     groups: dict[str, set[str]] = {}
-    for row in read_table(path, _PERSON_COLUMNS):
-        person = row.pop(next(column for column in _PERSON_COLUMNS if column in row))
+    for row in read_table(path, PERSON_COLUMNS):
+        person = row.pop(next(column for column in PERSON_COLUMNS if column in row))
         if folded(person) not in folders:
             log.warning("%s: no folder is named %r", path, person)
             continue
         for column, value in row.items():
             if value:
-                groups.setdefault(f"{column}={' '.join(value.casefold().split())}", set()).update(folders[folded(person)])
+                groups.setdefault(f"{column}={' '.join(value.casefold().split())}", set()).update(
+                    folders[folded(person)]
+                )
     if not groups:
         raise ConfigError(f"{path}: gives a group to none of the people in the folder")
     return dict(sorted(groups.items()))

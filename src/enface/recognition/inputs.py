@@ -35,14 +35,20 @@ def as_many(photos: Photos) -> Iterable[Photo]:
 
 
 def scan_media(
-    pipeline: Pipeline, sources: Iterable[Photo], stage: Stage, face: int | None, aligned: bool, track: int | None = None
+    pipeline: Pipeline,
+    sources: Iterable[Photo],
+    stage: Stage,
+    face: int | None,
+    aligned: bool,
+    track: int | None = None,
 ) -> Iterator[Scan]:
     """One scan a source, in order. `face` picks in photos and `track` in videos; None takes them all."""
     for videos, run in groupby(sources, is_video):
+        some: Iterable[Photo] = run
         if videos:
-            yield from (scan_video(pipeline, cast(Path, path), stage, track, aligned) for path in run)
+            yield from (scan_video(pipeline, cast(Path, path), stage, track, aligned) for path in some)
         else:
-            yield from pipeline.scan_photos(list(run) if isinstance(sources, list) else run, stage, face, aligned)
+            yield from pipeline.scan_photos(list(some) if isinstance(sources, list) else some, stage, face, aligned)
 
 
 def readable(scans: Iterable[Scan]) -> Iterator[Scan]:

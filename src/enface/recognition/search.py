@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from enface.arrays import Floats
+from enface.arrays import Floats, Indices
 from enface.errors import ConfigError
 from enface.models.encoder import unit_rows
 from enface.recognition.thresholds import Bar
@@ -31,6 +31,14 @@ class Identity:
     span: Span | None = None
 
 
+def best_rows(scores: Floats, top: int) -> Indices:
+    if top < 1:
+        raise ConfigError(f"top is at least 1, got {top}")
+    top = min(top, len(scores))
+    rows = np.argpartition(scores, -top)[-top:] if top > 1 else scores.argmax(keepdims=True)
+    return rows[np.argsort(-scores[rows], kind="stable")]
+
+
 @dataclass(frozen=True)
 class Templates:
     names: list[str]
@@ -39,26 +47,29 @@ class Templates:
     turns: Floats
 
     @classmethod
-    def pooled(cls, names: Sequence[str], signatures: Sequence[Floats], qualities: Floats, turns: Floats) -> "Templates":
+    def pooled(
+        cls, names: Sequence[str], signatures: Sequence[Floats], qualities: Floats, turns: Floats
+    ) -> "Templates":
         """One template a name: the mean of its faces, weighted by their quality."""
         numbers: dict[str, int] = {}
         people = np.array([numbers.setdefault(name, len(numbers)) for name in names], int)
         sums = np.zeros((len(numbers), len(signatures[0]) if numbers else 0), np.float32)
         for person, signature, quality in zip(people.tolist(), signatures, qualities.tolist(), strict=True):
             sums[person] += quality * signature
-        return cls(list(numbers), unit_rows(sums), np.bincount(people, qualities * turns) / np.bincount(people, qualities))
+        return cls(
+            list(numbers),
+            unit_rows(sums),
+            np.bincount(people, qualities * turns) / np.bincount(people, qualities),
+        )
 
     def search(self, sightings: Sequence[Sighting], bar: Bar, top: int) -> list[Identity]:
-        if top < 1:
-            raise ConfigError(f"top is at least 1, got {top}")
-        return [self._identify(sighting, bar, min(top, len(self.names))) for sighting in sightings]
+        return [self._identify(sighting, bar, top) for sighting in sightings]
 
     def _identify(self, sighting: Sighting, bar: Bar, top: int) -> Identity:
         if not self.names:
             return Identity(sighting.face, None, None, None, [], sighting.span)
         scores = self.signatures @ sighting.signature
-        nearest = np.argpartition(scores, -top)[-top:] if top > 1 else scores.argmax(keepdims=True)
-        nearest = nearest[np.argsort(-scores[nearest], kind="stable")]
+        nearest = best_rows(scores, top)
         candidates = [Candidate(self.names[row], float(scores[row])) for row in nearest]
         best, threshold = candidates[0], float(bar.between(sighting.turn, self.turns[nearest[0]]))
         name = best.name if best.score >= threshold else None

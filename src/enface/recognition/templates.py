@@ -35,7 +35,11 @@ class Pool:
     def result(self) -> Sighting:
         """A sighting with the best member's face and head, and everyone's mean values."""
         pooled = Sighting(replace(self.best.face, prominence=self._prominence), self.best.span)
-        pooled.head, pooled.quality, pooled.turn = self.best.head, self.best.quality, self._turn / self._weight
+        pooled.head, pooled.quality, pooled.turn = (
+            self.best.head,
+            self.best.quality,
+            self._turn / self._weight,
+        )
         for name, total in self._sums.items():
             setattr(pooled, name, unit_rows(total) if name in _DIRECTIONS else total / self._weight)
         return pooled

@@ -54,7 +54,9 @@ class AdapterNetwork(nn.Module):
         self.hidden = nn.Sequential(nn.Linear(width, 512), nn.SiLU(), nn.Dropout(0.3), nn.Linear(512, own.shape[1]))
         white, targets = (foreign - self.mean) @ self.whitening, own * own.shape[1] ** 0.5
         with torch.no_grad():
-            self.direct.weight.copy_(torch.linalg.solve(white.T @ white + width * torch.eye(width), white.T @ targets).T)
+            self.direct.weight.copy_(
+                torch.linalg.solve(white.T @ white + width * torch.eye(width), white.T @ targets).T
+            )
             self.direct.bias.copy_(targets.mean(0))
 
     def forward(self, foreign: Tensor) -> Tensor:
@@ -94,7 +96,9 @@ class AdapterTrainer:
                 rows.append((scan.main.signature, scan.main.embedding, scan.main.face.yaw))
                 heads += [scan.main.head] if len(heads) < _SHOWN else []
         if len(rows) < _FEWEST_FACES:
-            raise ConfigError(f"{self.config.photos[0]}: {len(rows)} faces; an adapter needs {_FEWEST_FACES}, and likes thousands")
+            raise ConfigError(
+                f"{self.config.photos[0]}: {len(rows)} faces; an adapter needs {_FEWEST_FACES}, and likes thousands"
+            )
         foreign, own, yaws = map(np.array, zip(*rows, strict=True))
         return {"foreign": foreign, "own": own, "yaws": yaws, "heads": np.array(heads)}
 

@@ -10,7 +10,9 @@ from enface.arrays import Pixels
 def jitter(crop: Pixels, size: int, random: Generator, amount: float = 1.0) -> Pixels:
     """The middle `size` pixels, mirrored half the time and misaligned as a detector might."""
     centre = (crop.shape[0] - 1) / 2
-    matrix = cv2.getRotationMatrix2D((centre, centre), random.normal(0, 3 * amount), np.exp(random.normal(0, 0.035 * amount)))
+    matrix = cv2.getRotationMatrix2D(
+        (centre, centre), random.normal(0, 3 * amount), np.exp(random.normal(0, 0.035 * amount))
+    )
     matrix[:, 2] += random.normal(0, 0.012 * size * amount, 2) - (crop.shape[0] - size) / 2
     view = cv2.warpAffine(crop, matrix, (size, size))
     return cv2.flip(view, 1) if random.random() < 0.5 else view

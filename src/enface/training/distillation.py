@@ -13,7 +13,9 @@ def recording(blocks: Sequence[nn.Module]) -> Iterator[list[tuple[Tensor, Tensor
     calls: list[tuple[Tensor, Tensor]] = []
     with ExitStack() as hooks:
         for block in blocks:
-            hooks.enter_context(block.register_forward_hook(lambda _, inputs, output: calls.append((inputs[0], output))))
+            hooks.enter_context(
+                block.register_forward_hook(lambda _, inputs, output: calls.append((inputs[0], output)))
+            )
         yield calls
 
 
@@ -42,7 +44,9 @@ class Sensitivity:
         for pictures in batches:
             with recording(blocks) as calls:
                 embeddings = nn.functional.normalize(network(pictures.requires_grad_()))
-            samples.append(torch.autograd.grad(embeddings, [output for _, output in calls], torch.randn_like(embeddings)))
+            samples.append(
+                torch.autograd.grad(embeddings, [output for _, output in calls], torch.randn_like(embeddings))
+            )
         # Each block's Fisher matrix, taken as a weight a place times a matrix over channels.
         self._places, self._channels = [], []
         for gradients in map(torch.cat, zip(*samples, strict=True)):
@@ -54,13 +58,10 @@ class Sensitivity:
             self._places.append(places)
             self._channels.append(torch.linalg.cholesky(fisher + floor * torch.eye(len(fisher))).float())
 
-    def __call__(self, outputs: Sequence[Tensor], targets: Sequence[Tensor]) -> Tensor:
-        """About the 1 - cosine that the outputs' errors would cause, were they independent."""
-        errors = [
-            (_by_channel((output.float() - target) * places) @ channels).square().sum()
-            for output, target, places, channels in zip(outputs, targets, self._places, self._channels, strict=True)
-        ]
-        return torch.stack(errors).sum() / (2 * len(outputs[0]))
+    def of(self, block: int, output: Tensor, target: Tensor) -> Tensor:
+        """About the 1 - cosine that this block's error alone would cause."""
+        errors = _by_channel((output.float() - target) * self._places[block]) @ self._channels[block]
+        return errors.square().sum() / (2 * len(output))
 
 
 def _by_channel(values: Tensor) -> Tensor:

@@ -131,7 +131,9 @@ def named_expert(config: ExpertConfig) -> Expert:
             with warnings.catch_warnings(action="ignore"):
                 network = torch.jit.load(str(config.weights), map_location="cpu")
         else:
-            network = timm.create_model(config.architecture, pretrained=not config.weights, num_classes=config.dimensions)
+            network = timm.create_model(
+                config.architecture, pretrained=not config.weights, num_classes=config.dimensions
+            )
             if config.weights:
                 _load_weights(network, config.weights)
             published = network.pretrained_cfg
@@ -143,17 +145,27 @@ def named_expert(config: ExpertConfig) -> Expert:
         # batch norm, which the exporter folds away.
         rebuildable = config.dimensions and not any(isinstance(layer, nn.BatchNorm2d) for layer in network.modules())
         architecture = config.architecture if rebuildable else None
-        return Expert(network, {"size": size, "pixels": pixels, "licence": config.licence, "architecture": architecture})
+        return Expert(
+            network, {"size": size, "pixels": pixels, "licence": config.licence, "architecture": architecture}
+        )
     except Exception as error:  # torch, safetensors and the hub each raise their own kinds.
         raise PackError(f"{source}: cannot be loaded as an expert: {explain(error)}") from error
 
 
-def _load_weights(network: nn.Module, path: Path) -> None:
+def read_weights(path: Path) -> dict[str, Tensor]:
+    """A state dict from a torch or safetensors file, without running pickled code."""
     with warnings.catch_warnings(action="ignore"):
-        stored = safetensors.torch.load_file(path) if path.suffix.lower() == ".safetensors" else torch.load(path, "cpu", weights_only=True)
+        stored = (
+            safetensors.torch.load_file(path)
+            if path.suffix.lower() == ".safetensors"
+            else torch.load(path, "cpu", weights_only=True)
+        )
         weights = _dequantised(stored.get("state_dict", stored))
-    weights = {name.removeprefix("module.").removeprefix("model."): value for name, value in weights.items()}
-    missing = network.load_state_dict(weights, strict=False).missing_keys
+    return {name.removeprefix("module.").removeprefix("model."): value for name, value in weights.items()}
+
+
+def _load_weights(network: nn.Module, path: Path) -> None:
+    missing = network.load_state_dict(read_weights(path), strict=False).missing_keys
     if missing:
         raise ValueError(f"{len(missing)} of the architecture's weights are missing, among them {missing[0]}")
 

@@ -34,10 +34,12 @@ def to_onnx(
     buffer = io.BytesIO()
     with warnings.catch_warnings(), torch.no_grad():
         warnings.simplefilter("ignore")
-        # The tracing exporter is the only one that takes TorchScript experts.
+        examples = tuple(example[:2] for example in inputs.values())
+        scripted = any(isinstance(part, torch.jit.ScriptModule) for part in module.modules())
+        # The tracing exporter is the only one that takes TorchScript experts, and only inside more TorchScript.
         torch.onnx.export(
-            module,
-            tuple(example[:2] for example in inputs.values()),
+            torch.jit.trace(module, examples, check_trace=False) if scripted else module,
+            examples,
             buffer,  # type: ignore[arg-type]
             input_names=list(inputs),
             output_names=list(outputs),

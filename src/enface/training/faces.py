@@ -45,7 +45,9 @@ def list_photos(folders: Sequence[Path], leave_out: Sequence[str] = ()) -> list[
             raise ConfigError(f"{folder}: not a folder")
         found = find_photos([folder])
         below_root = len(folder.parts) - 1
-        places = {place for photo in found for place in (photo.path, *photo.path.parents) if len(place.parts) > below_root}
+        places = {
+            place for photo in found for place in (photo.path, *photo.path.parents) if len(place.parts) > below_root
+        }
         excluded = {place for place in places if any(place.match(pattern) for pattern in leave_out)}
         kept = [photo for photo in found if excluded.isdisjoint((photo.path, *photo.path.parents))]
         if not kept:

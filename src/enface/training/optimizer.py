@@ -28,16 +28,19 @@ class Soap(torch.optim.Optimizer):
                         parameter.mul_(1 - group["lr"] * group["weight_decay"])
                     gradient = parameter.grad.reshape(len(parameter), -1)
                     size = max(float(parameter.norm()) / parameter.numel() ** 0.5, 0.005) if group["relative"] else 1
-                    parameter.sub_(_direction(gradient, self.state[parameter]).view(parameter.shape), alpha=group["lr"] * size)
+                    parameter.sub_(
+                        _direction(gradient, self.state[parameter]).view(parameter.shape),
+                        alpha=group["lr"] * size,
+                    )
 
 
 def descend(optimizer: torch.optim.Optimizer, loss: Tensor, rate: float) -> None:
-    """One step down `loss` at this learning rate, touching only the optimizer's own parameters."""
+    """One step down `loss` at this learning rate, times a group's `pace`, touching only the optimizer's parameters."""
     parameters = [parameter for group in optimizer.param_groups for parameter in group["params"]]
     optimizer.zero_grad()
     loss.backward(inputs=parameters)
     for group in optimizer.param_groups:
-        group["lr"] = rate
+        group["lr"] = rate * group.get("pace", 1)
     optimizer.step()
 
 

@@ -110,7 +110,9 @@ def _claimed(folder: Path, config: TrainConfig) -> Iterator[None]:
             stored = json.loads(path.read_bytes())
             changed = [key for key in fields if key != "minutes" and stored.get(key) != fields[key]]
             if changed:
-                raise ConfigError(f"{folder}: was started with other settings ({', '.join(changed)}); choose a new folder")
+                raise ConfigError(
+                    f"{folder}: was started with other settings ({', '.join(changed)}); choose a new folder"
+                )
         with replacing(path) as scratch:
             scratch.write_text(json.dumps(fields, indent=2) + "\n", encoding="utf-8")
         yield

@@ -23,5 +23,5 @@ class DetectorConfig(TrainConfig):
     """The share of the run in which each layer learns alone. It needs a teacher of YuNet-n's shape."""
     negative_weight: NonNegativeFloat = 4.0
     """Of a false face in a scene, against a missed one."""
-    min_score: Rate = 0.6
+    min_score: Rate = 0.66
     """Written into the pack: the score from which a candidate counts as a face."""

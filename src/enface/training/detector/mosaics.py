@@ -79,7 +79,10 @@ class Mosaics:
         if random.random() < 0.6:
             alpha = self._vignette * crop.any(axis=2)
         else:  # A photo cut tight, with the black around it that detection adds.
-            alpha, (top, left, bottom, right) = np.full_like(self._vignette, 255), random.integers(1, side // 4, 4)
+            alpha, (top, left, bottom, right) = (
+                np.full_like(self._vignette, 255),
+                random.integers(1, side // 4, 4),
+            )
             crop = cv2.copyMakeBorder(crop[top:-bottom, left:-right], top, bottom, left, right, cv2.BORDER_CONSTANT)
         roll = random.normal(0, 9) if random.random() < 0.65 else random.uniform(-50, 50)
         matrix = cv2.getRotationMatrix2D((side / 2, side / 2), roll, size / CROP_SIZE)

@@ -41,13 +41,21 @@ def train_detector(config: DetectorConfig, folder: Path) -> Pack:
 
 class DetectorTrainer:
     def __init__(
-        self, config: DetectorConfig, pack: Pack, faces: list[FoundPhoto], scenes: list[FoundPhoto], cache: Path
+        self,
+        config: DetectorConfig,
+        pack: Pack,
+        faces: list[FoundPhoto],
+        scenes: list[FoundPhoto],
+        cache: Path,
     ) -> None:
         self.config, self.pack, self.teacher = config, pack, DetectorTeacher(pack)
         self.student = DetectorNetwork().to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         if config.start_from:
             continue_from(config.start_from, {"student": self.student})
-        self.optimizer, self.layerwise_optimizer = Soap(self.student.parameters()), Soap(self.student.parameters())
+        self.optimizer, self.layerwise_optimizer = (
+            Soap(self.student.parameters()),
+            Soap(self.student.parameters()),
+        )
         self.stateful = {
             "student": self.student,
             "optimizer": self.optimizer,
@@ -63,7 +71,10 @@ class DetectorTrainer:
         mosaics = [self.mosaics.draw(random) for _ in range(1 if progress < switch else config.batch)]
         if progress < switch:
             figures = self._layerwise_losses(np.stack([mosaic.spoilt for mosaic in mosaics]))
-            optimizer, rate = self.layerwise_optimizer, config.layerwise_learning_rate * ramp(progress, 0, switch)
+            optimizer, rate = (
+                self.layerwise_optimizer,
+                config.layerwise_learning_rate * ramp(progress, 0, switch),
+            )
         else:
             figures = self._whole_losses(mosaics)
             optimizer, rate = self.optimizer, config.learning_rate * ramp(progress, switch, 1)
@@ -125,7 +136,9 @@ class DetectorTrainer:
         example = _to_input(self._sample_pictures(3)).contiguous()
         graph = to_onnx(self.student, {"picture": example}, OUTPUT_NAMES, half=False, free_size=True)
         fields = {"pixels": PIXELS, "min_score": self.config.min_score, "licence": self.config.licence}
-        return write_pack(folder, self.pack.parts("encoder", "appearance", "decoder") | {"detector": Part(graph, fields)})
+        return write_pack(
+            folder, self.pack.parts("encoder", "appearance", "decoder") | {"detector": Part(graph, fields)}
+        )
 
 
 def _to_input(pictures: Pixels) -> Tensor:

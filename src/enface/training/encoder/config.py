@@ -20,7 +20,7 @@ class EncoderConfig(TrainConfig):
     """An earlier run whose student this one continues."""
     batch: int = Field(32, ge=2)
     learning_rate: PositiveFloat = 5e-3
-    blockwise_learning_rate: PositiveFloat = 4e-2
+    blockwise_learning_rate: PositiveFloat = 2.5e-2
     """Both rates are shares of each parameter's size."""
     blockwise_share: float = Field(0.3, ge=0, le=1)
     """The share of the run in which each block learns alone, from the teacher's input to that block."""

@@ -1,8 +1,8 @@
 """Distil an encoder: block by block, then as a whole, with hard views pulled toward clean ones."""
 
-import re
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
@@ -21,7 +21,8 @@ from enface.models.pack import Pack, write_pack
 from enface.pipeline import Pipeline
 from enface.training import augment
 from enface.training.cache import cached_arrays, job_name
-from enface.training.distillation import Sensitivity, recording
+from enface.training.distillation import recording
+from enface.training.encoder.blockwise import BlockwiseTutor, blocks_of
 from enface.training.encoder.config import EncoderConfig
 from enface.training.encoder.targets import person_targets
 from enface.training.expert import Expert, fingerprint, load_expert
@@ -30,12 +31,14 @@ from enface.training.optimizer import Soap, descend, ramp
 from enface.training.run import continue_from, run_training
 from enface.training.tensors import fast_precision, to_tensor
 
-_BLOCK_NAMES = re.compile(r"stem|stages\.\d+\.(downsample|blocks\.\d+)|head")
 _MARGIN = 8  # Spare pixels around each crop, so that jitter shows more photo and not black.
 
 
 def train_encoder(config: EncoderConfig, folder: Path) -> Pack:
-    photos, labelled = list_photos(config.photos, config.leave_out), list_photos(config.people, config.leave_out)
+    photos, labelled = (
+        list_photos(config.photos, config.leave_out),
+        list_photos(config.people, config.leave_out),
+    )
     if not timm.is_model(config.student):
         raise ConfigError(f"student: timm has no model named {config.student}")
     pack = Pack.open(config.pack)
@@ -61,21 +64,21 @@ class EncoderTrainer:
         if config.start_from:
             continue_from(config.start_from, {"student": self.student})
         self.student.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
-        same_shape = teacher.fields["architecture"] == config.student
-        self.student_blocks = _blocks(self.student) if same_shape else []
-        self.teacher_blocks = _blocks(teacher.network) if same_shape else []
-        self.blockwise_until = config.blockwise_share if len(self.student_blocks) > 1 else 0.0
-        self.optimizer, self.blockwise_optimizer = (Soap(self.student.parameters(), relative=True) for _ in range(2))
-        self.stateful = {"student": self.student, "optimizer": self.optimizer, "blockwise_optimizer": self.blockwise_optimizer}
-
         template, size = arcface_template(teacher.size, _MARGIN), teacher.size + 2 * _MARGIN
         self.faces = cut_faces(photos + labelled, Pipeline(pack), cache, template, size, config.aligned)
         self.yaws = np.array([estimate_yaw(points) for points in self.faces.landmarks])
         self.odds = pose_balanced_odds(self.yaws)
-        if same_shape:
+        self.optimizer = Soap(self.student.parameters(), relative=True)
+        self.stateful: dict[str, Any] = {"student": self.student, "optimizer": self.optimizer}
+        self.tutor, self.blockwise_until = None, 0.0
+        if teacher.fields["architecture"] == config.student and len(blocks_of(self.student)) > 1:
             random = np.random.default_rng(0)
-            batches = (teacher.prepare(self._varied(self._draw(32, random), random)) for _ in range(6))
-            self.sensitivity = Sensitivity(teacher.network, self.teacher_blocks, batches)
+            examples = (teacher.prepare(self._varied(self._draw(config.batch, random), random)) for _ in range(6))
+            self.tutor, self.blockwise_until = (
+                BlockwiseTutor(self.student, teacher.network, examples),
+                config.blockwise_share,
+            )
+            self.stateful["blockwise_optimizer"] = self.tutor.optimizer
         if self.blockwise_until < 1:
             self.targets = self._improved_embeddings(labelled, cache)
 
@@ -83,7 +86,9 @@ class EncoderTrainer:
         clean = self.faces.crops[:, _MARGIN:-_MARGIN, _MARGIN:-_MARGIN]
         name = job_name(self.faces.name, fingerprint(self.teacher))
         stored = cached_arrays(cache / name, lambda: {"embeddings": self.teacher.embed_all(clean).numpy()})
-        folders = {photo: photo.path.parents[len(photo.relative.parts) - 2] for photo in labelled if photo.relative.parent.name}
+        folders = {
+            photo: photo.path.parents[len(photo.relative.parts) - 2] for photo in labelled if photo.relative.parent.name
+        }
         people = [folders.get(photo, photo.path) for photo in self.faces.photos]
         return person_targets(torch.from_numpy(stored["embeddings"]), self.yaws, people, self.config.pull)
 
@@ -92,43 +97,41 @@ class EncoderTrainer:
 
     def step(self, progress: float, random: Generator) -> dict[str, float]:
         rows = self._draw(self.config.batch, random)
-        if progress < self.blockwise_until:
-            figures = self._blockwise_losses(rows, random)
-            optimizer, rate = self.blockwise_optimizer, self.config.blockwise_learning_rate * ramp(progress, 0, self.blockwise_until)
-        else:
-            figures = self._whole_losses(rows, random)
-            optimizer, rate = self.optimizer, self.config.learning_rate * ramp(progress, self.blockwise_until, 1)
-        descend(optimizer, torch.stack(list(figures.values())).sum(), rate)
+        if self.tutor and progress < self.blockwise_until:
+            rate = self.config.blockwise_learning_rate * ramp(progress, 0, self.blockwise_until)
+            return {"blocks": self.tutor.step(self.teacher.prepare(self._varied(rows, random)), rate, random)}
+        figures = self._whole_losses(rows, random)
+        rate = self.config.learning_rate * ramp(progress, self.blockwise_until, 1)
+        descend(self.optimizer, torch.stack(list(figures.values())).sum(), rate)
         return {name: loss.item() for name, loss in figures.items()}
-
-    def _blockwise_losses(self, rows: Indices, random: Generator) -> dict[str, Tensor]:
-        pictures = self.teacher.prepare(self._varied(rows, random))
-        with fast_precision():
-            with torch.no_grad(), recording(self.teacher_blocks) as calls:
-                self.teacher.network(pictures)
-            outputs = [block(given) for block, (given, _) in zip(self.student_blocks, calls, strict=True)]
-        return {"blocks": self.sensitivity(outputs, [wanted for _, wanted in calls])}
 
     def _whole_losses(self, rows: Indices, random: Generator) -> dict[str, Tensor]:
         # Half the batch copies the teacher on whatever pixels come; half must beat it on hard views.
+        tutor = self.tutor if self.config.hint_weight else None
         copied, improved = np.array_split(rows, 2)
         hard = to_tensor([self._hard_view(row, random) for row in improved])
         pictures = self.teacher.prepare(torch.cat([self._varied(copied, random), hard]))
         with fast_precision():
-            with torch.no_grad(), recording(self.teacher_blocks) as wanted:
+            with torch.no_grad(), recording(tutor.teacher_blocks if tutor else []) as wanted:
                 answers = functional.normalize(self.teacher.network(pictures[: len(copied)]).float())
-            with recording(self.student_blocks) as given:
+            with recording(tutor.student_blocks if tutor else []) as given:
                 embeddings = functional.normalize(self.student(pictures).float())
         errors = 1 - (embeddings * torch.cat([answers, self.targets[improved]])).sum(1)
         figures = {"copied": errors[: len(copied)].mean(), "hard": errors[len(copied) :].mean()}
-        if wanted and self.config.hint_weight:
-            hints = self.sensitivity([output[: len(copied)] for _, output in given], [output for _, output in wanted])
-            figures["hints"] = self.config.hint_weight * hints
+        if tutor:
+            pairs = enumerate(zip(given, wanted, strict=True))
+            hints = [
+                tutor.sensitivity.of(block, ours[: len(copied)], theirs) for block, ((_, ours), (_, theirs)) in pairs
+            ]
+            figures["hints"] = self.config.hint_weight * torch.stack(hints).mean()
         return figures
 
     def _varied(self, rows: Indices, random: Generator) -> Tensor:
         """Jittered and recoloured faces, some blended in pairs into people who are in no photo."""
-        views = [augment.recolour(augment.jitter(self.faces.crops[row], self.teacher.size, random, 1.3), random) for row in rows]
+        views = [
+            augment.recolour(augment.jitter(self.faces.crops[row], self.teacher.size, random, 1.3), random)
+            for row in rows
+        ]
         pictures = to_tensor([self._spoil(view, random) if random.random() < 0.15 else view for view in views])
         shares = torch.rand(len(rows), 1, 1, 1) * 0.5 * (torch.rand(len(rows), 1, 1, 1) < 0.5)
         return pictures.lerp(pictures.roll(1, 0), shares)
@@ -164,11 +167,3 @@ class EncoderTrainer:
         if fields["space"] == self.pack.manifest.encoder.space:
             parts |= self.pack.parts("appearance", "decoder")
         return write_pack(folder, parts)
-
-
-def _blocks(network: nn.Module) -> list[nn.Module]:
-    return [
-        module
-        for name, module in network.named_modules()
-        if _BLOCK_NAMES.fullmatch(name) and any(True for _ in module.parameters())
-    ]

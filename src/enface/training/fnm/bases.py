@@ -48,7 +48,9 @@ class FaceBases(nn.Module):
         flows = (coefficients[:, self.texture_count :] @ self.flows).float().view(-1, 2, FLOW_SIZE, FLOW_SIZE // 2)
         flows = torch.cat([flows, flows.flip(3) * self.mirror_flow], 3) * (2 / SIZE)
         places = (torch.arange(size) + 0.5) * (2 / size) - 1
-        grid = functional.interpolate(flows, size, mode="bilinear") + torch.stack(torch.meshgrid(places, places, indexing="xy"))
+        grid = functional.interpolate(flows, size, mode="bilinear") + torch.stack(
+            torch.meshgrid(places, places, indexing="xy")
+        )
         warped = functional.grid_sample(textures, grid.permute(0, 2, 3, 1), padding_mode="border", align_corners=False)
         # Blended masks would blur. Blended distances from the outline still cross zero at one sharp edge.
         alpha = torch.sigmoid(warped[:, 3:] * (OUTLINE_REACH * 2 * size / SIZE))

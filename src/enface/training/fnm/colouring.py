@@ -27,7 +27,9 @@ def colour_places(landmarks: Floats) -> Floats:
         cheek = points[side] + down * (0.35 + 0.3 * along) + outward * (-0.08 + 0.24 * across)
         chin = mouth + down * (0.38 + 0.15 * along) + outward * (0.25 * across + 0.2 * turn)
         arc = 0.2 + 0.7 * across + 0.4 * turn
-        hair = eyes + (1.5 + 0.2 * along + 0.3 * turn) * (-down * np.cos(arc) + outward * np.sin(arc) * (0.75 + 0.25 * turn))
+        hair = eyes + (1.5 + 0.2 * along + 0.3 * turn) * (
+            -down * np.cos(arc) + outward * np.sin(arc) * (0.75 + 0.25 * turn)
+        )
         places.append(np.stack([cheek, chin, hair]))
     joined = np.concatenate(places, axis=1)
     return np.stack([joined.real, joined.imag], -1).astype(np.float32)

@@ -7,7 +7,10 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from enface.training.fnm.config import CriticConfig
-from enface.training.fnm.frame import REGIONS, SIZE
+from enface.training.fnm.frame import REGIONS, SIZE, oval
+
+# Hair and collars vary too much for small critics, which would answer them with blotches.
+_DETAIL_GAIN = 0.6 + 3.4 * torch.from_numpy(oval(SIZE, 134, 56, 64, 20))
 
 
 class Critics(nn.Module):
@@ -15,16 +18,20 @@ class Critics(nn.Module):
         """Without `attention`, only the whole picture has a critic."""
         super().__init__()
         self.config = config
-        self.by_region = nn.ModuleDict({name: _critic(name, config) for name in REGIONS if attention or name == "whole"})
+        self.by_region = nn.ModuleDict(
+            {name: _critic(name, config) for name in REGIONS if attention or name == "whole"}
+        )
 
     def forward(self, portraits: Tensor) -> Tensor:
         """(N, 3, 224, 224) RGB in -1..1 to (N, critics) scores, higher for more real."""
         if self.config.detail_only:
             shading = functional.interpolate(functional.avg_pool2d(portraits, 8), SIZE, mode="bilinear")
             # Shifted at random, since strided convolutions would otherwise print their grid on the faces.
-            portraits = 4 * (portraits - shading).roll(torch.randint(-4, 4, (2,)).tolist(), (2, 3))
+            portraits = ((portraits - shading) * _DETAIL_GAIN).roll(torch.randint(-4, 4, (2,)).tolist(), (2, 3))
         portraits = portraits.contiguous(memory_format=torch.channels_last)
-        return torch.cat([critic(portraits[:, :, *REGIONS[name]]) for name, critic in self.by_region.items()], 1).float()
+        return torch.cat(
+            [critic(portraits[:, :, *REGIONS[name]]) for name, critic in self.by_region.items()], 1
+        ).float()
 
     def gradient_penalty(self, real: Tensor, fake: Tensor) -> Tensor:
         """The squared miss of the summed critics' slope, at random points between real and fake portraits."""

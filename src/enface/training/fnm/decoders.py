@@ -59,7 +59,9 @@ class Refiner(nn.Module):
         widths = (16, 32, 64, 96)
         self.entry = nn.Conv2d(4, widths[0], 3, padding=1)
         self.down = nn.ModuleList(nn.Conv2d(before, after, 3, 2, 1) for before, after in pairwise(widths))
-        self.places = nn.ParameterList(torch.zeros(1, width, *[TEXTURE_SIZE >> depth] * 2) for depth, width in enumerate(widths[1:], 1))
+        self.places = nn.ParameterList(
+            torch.zeros(1, width, *[TEXTURE_SIZE >> depth] * 2) for depth, width in enumerate(widths[1:], 1)
+        )
         self.middle = Residual(widths[-1], False)
         self.up = nn.ModuleList(nn.Conv2d(before, after, 1) for before, after in pairwise(widths[::-1]))
         self.blocks = nn.ModuleList(Residual(width, False) for width in widths[-2::-1])
@@ -92,7 +94,9 @@ class Refiner(nn.Module):
         gains = 0.1 * torch.sigmoid(self.to_gains(levels[-2]).float().contiguous() - 2)
         grain = (functional.interpolate(gains, SIZE, mode="bilinear") * self.grain).sum(1, keepdim=True)
         # Grain is shading, so it scales with the colour. It also frays the outline where there is hair.
-        return torch.cat([colours, base[:, 3:]], 1), grain * torch.cat([colours.detach() + 1.2, torch.full_like(grain, 0.4)], 1)
+        return torch.cat([colours, base[:, 3:]], 1), grain * torch.cat(
+            [colours.detach() + 1.2, torch.full_like(grain, 0.4)], 1
+        )
 
 
 class BasisDecoder(nn.Module):

@@ -79,7 +79,9 @@ class BasisGenerator:
         # The critics reach the refiner alone. Given the bases, they would make everyone more typical.
         self.adversarial_part = self.decoder.refiner
         self.first_stage = nn.ModuleList([self.appearance.colours, self.decoder.direct, self.decoder.hidden])
-        self.trained = nn.ModuleDict({"traits": self.traits, "colours": self.appearance.colours, "decoder": self.decoder})
+        self.trained = nn.ModuleDict(
+            {"traits": self.traits, "colours": self.appearance.colours, "decoder": self.decoder}
+        )
         self._normal_hidden = torch.from_numpy(describe(normal.crops(expert.size), expert)["hidden"])
         self._places = torch.from_numpy(colour_places(frame.LANDMARKS))
 
@@ -131,7 +133,9 @@ class BasisGenerator:
         embeddings, bases = self.known.embeddings[wild], self.decoder.bases
         with torch.no_grad(), full_precision():
             traits = self.traits(self.known.hidden[wild])
-            coefficients = self.decoder.coefficients(embeddings, self.appearance.join(traits, to_tensor(self.wild.crops[wild])))
+            coefficients = self.decoder.coefficients(
+                embeddings, self.appearance.join(traits, to_tensor(self.wild.crops[wild]))
+            )
             # A normal face starts from its own coefficients, so that its draft lies on it, but weakened: a
             # draft from an embedding is vaguer than that.
             own = self.normal_coefficients[normal].clone()
@@ -143,7 +147,9 @@ class BasisGenerator:
             portraits = bases.render(textures[:wild_count], coefficients, frame.SIZE)
         identity, trait_error = self._likeness_errors(portraits, embeddings, traits)
         plain = sharpened[wild_count:, :3]
-        pixels = pixel_error(plain * _FACE_EMPHASIS, real * _FACE_EMPHASIS) + detail_error(plain.detach() + grain[wild_count:, :3], real)
+        pixels = pixel_error(plain * _FACE_EMPHASIS, real * _FACE_EMPHASIS) + detail_error(
+            plain.detach() + grain[wild_count:, :3], real
+        )
         return Batch(textures[:, :3], real, identity + trait_error, pixels)
 
     def _real_textures(self, rows: Indices) -> Tensor:
@@ -163,7 +169,10 @@ def export_generator(generator: PaperGenerator | BasisGenerator, crops: Tensor, 
     """The appearance model and the decoder, checked against torch on (N, 3, size, size) aligned crops."""
     crops = crops.contiguous()
     with torch.no_grad():
-        inputs = {"embedding": generator.expert(crops), "appearance": generator.appearance(crops).contiguous()}
+        inputs = {
+            "embedding": generator.expert(crops),
+            "appearance": generator.appearance(crops).contiguous(),
+        }
     appearance = {"pixels": PixelFormat(), "size": generator.expert.size, "licence": licence}
     decoder = {
         "size": frame.SIZE,

@@ -17,7 +17,7 @@ _PIXEL_GRID = np.dstack(np.meshgrid(*[np.arange(SIZE, dtype=np.float32)] * 2))
 @dataclass(frozen=True)
 class StudioSet:
     textures: Pixels
-    """(N, 224, 224, 4): the heads, evenly lit and warped to the mean shape. RGB, then the distance inside the outline."""
+    """(N, 224, 224, 4): evenly lit heads in the mean shape. RGB, then the distance inside the outline."""
     flows: Floats
     """(N, 56, 56, 2) x, y in portrait pixels: where each point of a portrait lies in its texture."""
     weights: Floats

@@ -68,7 +68,10 @@ class FnmTrainer:
         networks = {"generator": self.generator.trained, "critics": self.critics, "average": self.average}
         if config.start_from:
             continue_from(config.start_from, networks)
-        self.stateful = networks | {"decoder_optimizer": self.decoder_optimizer, "critic_optimizer": self.critic_optimizer}
+        self.stateful = networks | {
+            "decoder_optimizer": self.decoder_optimizer,
+            "critic_optimizer": self.critic_optimizer,
+        }
         if isinstance(self.generator, BasisGenerator):
             self.draft_optimizer = Soap(self.generator.first_stage.parameters(), weight_decay=0.05)
             self.stateful["draft_optimizer"] = self.draft_optimizer
@@ -82,7 +85,9 @@ class FnmTrainer:
             rate = self.generator.config.learning_rate * ramp(progress, 0, share)
             descend(self.draft_optimizer, torch.stack(list(figures.values())).sum(), rate)
         else:
-            figures = self._adversarial_step(ramp(progress, share, 1) if self.config.decay_learning_rate else 1.0, random)
+            figures = self._adversarial_step(
+                ramp(progress, share, 1) if self.config.decay_learning_rate else 1.0, random
+            )
         return {name: value.item() for name, value in figures.items()}
 
     def _adversarial_step(self, pace: float, random: Generator) -> dict[str, Tensor]:
@@ -95,7 +100,9 @@ class FnmTrainer:
         with fast_precision():
             scores = self.critics(batch.portraits)
         figures["identity"] = batch.identity_error
-        loss = config.identity_weight * batch.identity_error - config.adversarial_weight * wasserstein(0.0, scores[: config.batch], scores[config.batch :])
+        loss = config.identity_weight * batch.identity_error - config.adversarial_weight * wasserstein(
+            0.0, scores[: config.batch], scores[config.batch :]
+        )
         if config.pixel_loss:
             figures["pixel"] = batch.pixel_error
             loss = loss + config.pixel_weight * figures["pixel"]
@@ -112,7 +119,11 @@ class FnmTrainer:
             scores = self.critics(torch.cat([real, fake])).split([len(real), config.batch, config.normal_batch])
             penalty = self.critics.gradient_penalty(real, fake[: config.batch])
         gap = wasserstein(*scores)
-        descend(self.critic_optimizer, gap + config.critic.penalty_weight * penalty, pace * config.critic.learning_rate)
+        descend(
+            self.critic_optimizer,
+            gap + config.critic.penalty_weight * penalty,
+            pace * config.critic.learning_rate,
+        )
         return {"wasserstein": -gap, "penalty": config.critic.penalty_weight * penalty}
 
     def sample(self) -> Pixels:
@@ -149,7 +160,10 @@ def _running_mean(mean: Tensor, latest: Tensor, count: Tensor | int) -> Tensor:
 
 def _adam(network: nn.Module, weight_decay: float) -> torch.optim.Optimizer:
     groups = [
-        {"params": [weight for weight in network.parameters() if weight.ndim > 1], "weight_decay": weight_decay},
+        {
+            "params": [weight for weight in network.parameters() if weight.ndim > 1],
+            "weight_decay": weight_decay,
+        },
         {"params": [weight for weight in network.parameters() if weight.ndim <= 1]},
     ]
     return torch.optim.Adam(groups, betas=(0.0, 0.9))

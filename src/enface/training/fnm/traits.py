@@ -66,7 +66,9 @@ def _look_alikes(embeddings: Tensor, anchors: Tensor) -> Tensor:
     """For each anchor row, a row that the expert takes for the same person; itself if there is no other."""
     rows, places = anchors.unique(return_inverse=True)
     cosines, neighbours = (values[places] for values in _nearest(embeddings, rows))
-    chances = (cosines > _SAME_PERSON_COSINE) * (neighbours != anchors[:, None]) + 1e-9 * (neighbours == anchors[:, None])
+    chances = (cosines > _SAME_PERSON_COSINE) * (neighbours != anchors[:, None]) + 1e-9 * (
+        neighbours == anchors[:, None]
+    )
     chances[:, 0] += 1e-20  # Many copies of one photo can crowd an anchor out of its own list.
     picks = torch.multinomial(chances, 1, generator=torch.Generator().manual_seed(0))
     return neighbours.gather(1, picks)[:, 0]

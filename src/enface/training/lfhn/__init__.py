@@ -1,0 +1,1 @@
+"""LFHN, the local feature hierarchy network: a classifier for one closed set of people."""
