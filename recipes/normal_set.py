@@ -1,12 +1,11 @@
-"""Gather the bundled decoder's normal set: python recipes/normal_set.py TRAIN_DATA PACK OUT
+"""Gather the bundled decoder's normal set.
 
-TRAIN_DATA/normal is cut so tight that many chins are missing, and has few middle-aged faces. This copies
-its faces' uncut originals, and adds other synthetic faces that dlib's 68 landmarks call frontal and neutral.
-dlib's recogniser is not used.
+The data's own `normal` folder is cut so tight that many chins are missing, and has few middle-aged faces. This
+takes its faces' uncut originals, and adds the synthetic, LFW and CFP faces that dlib's 68 landmarks call frontal,
+neutral and evenly lit. dlib's recogniser is not used.
 """
 
 import shutil
-import sys
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -17,11 +16,11 @@ import numpy as np
 import enface
 from enface.geometry import arcface_template, fit_similarity, transform_points, warp
 from enface.media.photos import read_photo
+from enface.training.faces import list_photos
 
 MODELS = Path(find_spec("face_recognition_models").origin).parent / "models"
 SIZE, MARGIN = 224, 32
 HEAD_EXTREMES = np.array([(144, 25), (50, 135), (238, 135), (144, 262)])
-HELD_OUT = ["lfw/[U-Z]*", "cfp/22[1-9]", "cfp/2[345]?"]
 
 
 def measure(predictor, photo, face):
@@ -78,30 +77,21 @@ def within(figures, limits):
     return all(low <= figures[name] <= high for name, (low, high) in limits.items())
 
 
-def main(data, pack, out):
+def gather_normal_set(data, pack, leave_out, out):
     model = enface.load(pack)
     predictor = dlib.shape_predictor(str(MODELS / "shape_predictor_68_face_landmarks.dat"))
-    synthetic = [photo for name in ("sfhq", "omi", "faker") for photo in sorted((data / name).glob("*.jpg"))]
-    left_out = (data / "lfw/leave-out.txt").read_text().split() + HELD_OUT
-    real = sorted([*data.glob("lfw/*/*.jpg"), *data.glob("cfp/*/frontal/*.jpg")])
-    real = [
-        photo
-        for photo in real
-        if not any(folder.match(pattern) for folder in photo.parents[:2] for pattern in left_out)
-    ]
-    scans = [scan for scan in model.scan(synthetic + real, "embed") if scan.faces]
+    photos = list_photos([data / name for name in ("sfhq", "omi", "faker", "lfw", "cfp")], leave_out)
+    scans = [scan for scan in model.scan([photo.path for photo in photos], "embed") if scan.sightings]
     cut = model.embed(sorted((data / "normal").glob("synthetic_*.jpg")))
-    originals = set((cut @ np.array([scan.embeddings[0] for scan in scans]).T).argmax(axis=1))
+    originals = set((cut @ np.array([scan.main.signature for scan in scans]).T).argmax(axis=1))
     chosen = sorted(data.glob("london/*/neutral_front.jpg"))
     for row, scan in enumerate(scans):
-        figures = measure(predictor, scan.name, scan.faces[0])
+        figures = measure(predictor, scan.name, scan.main.face)
         if within(figures, USABLE) and (row in originals or within(figures, NEUTRAL)):
             chosen.append(Path(scan.name))
-    out.mkdir(parents=True, exist_ok=True)
+    # Renamed only when whole, so that a stopped run does not resume with half a set.
+    partial = out.with_suffix(".partial")
+    partial.mkdir(parents=True, exist_ok=True)
     for photo in chosen:
-        shutil.copyfile(photo, out / "_".join(photo.relative_to(data).parts))
-    print(f"{len(chosen)} faces in {out}")
-
-
-if __name__ == "__main__":
-    main(*map(Path, sys.argv[1:]))
+        shutil.copyfile(photo, partial / "_".join(photo.relative_to(data).parts))
+    partial.rename(out)

@@ -1,12 +1,10 @@
 """Photos as people have them give the clean photo's result, or an error that names them."""
 
 import io
-import struct
-import zlib
 
 import numpy as np
 import pytest
-from conftest import save
+from conftest import png_claiming, save
 from PIL import Image, ImageOps
 
 import enface
@@ -91,14 +89,6 @@ def test_a_50_megapixel_photo_gives_the_small_one_s_result(model, photo, tmp_pat
     (scan,) = model.scan(path, "embed")
     assert scan.main.signature @ model.embed(photo) > 0.93
     assert np.allclose(scan.main.face.landmarks / 29, model.detect(photo)[0].landmarks, atol=4)
-
-
-def png_claiming(width, height):
-    def chunk(kind, body):
-        return struct.pack(">I", len(body)) + kind + body + struct.pack(">I", zlib.crc32(kind + body))
-
-    header = chunk(b"IHDR", struct.pack(">IIBBBBB", width, height, 8, 2, 0, 0, 0))
-    return b"\x89PNG\r\n\x1a\n" + header + chunk(b"IDAT", b"")
 
 
 @pytest.mark.filterwarnings("ignore::PIL.Image.DecompressionBombWarning")

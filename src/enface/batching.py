@@ -29,6 +29,9 @@ def map_batches(
     """`work` over batches of at most `size` items, reading only a little ahead."""
     if isinstance(items, Sequence):
         size = min(size, max(1, -(-len(items) // threads)))
+        if 0 < len(items) <= size:
+            yield from work(list(items))
+            return
     pending: deque[Future[list[Result]]] = deque()
     pool = ThreadPoolExecutor(threads)
     try:

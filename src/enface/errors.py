@@ -11,6 +11,10 @@ class PhotoError(EnfaceError):
     """A photo or video cannot be read."""
 
 
+class TooLargeError(PhotoError):
+    """A photo has more pixels than the limit."""
+
+
 class NoFaceError(EnfaceError):
     """A photo was read, but the face asked for is not in it."""
 
@@ -21,6 +25,10 @@ class PackError(EnfaceError):
 
 class GalleryError(EnfaceError):
     """A gallery cannot be opened or changed as asked. It is left as it was."""
+
+
+class UnknownPersonError(GalleryError):
+    """Nobody in the gallery has this name."""
 
 
 class ConfigError(EnfaceError):

@@ -4,6 +4,8 @@ Points are (x, y) with pixel centres on whole numbers. Five landmarks come in th
 image-left eye, image-right eye, nose tip, image-left and image-right mouth corner.
 """
 
+from functools import cache
+
 import cv2
 import numpy as np
 
@@ -64,6 +66,16 @@ def warp(image: Pixels, matrix: Floats, size: int, border: int = cv2.BORDER_CONS
             origin = transform_points(matrix, np.array([left, top]) + (step - 1) / 2)
             matrix = np.column_stack([matrix[:, :2] * step, origin])
     return cv2.warpAffine(image, matrix, (size, size), flags=cv2.INTER_LINEAR, borderMode=border)
+
+
+def pull(picture: np.ndarray, flow: Floats, interpolation: int = cv2.INTER_LINEAR) -> np.ndarray:
+    """A square picture in which each pixel comes from as far away as the (size, size, 2) float32 `flow` says."""
+    return cv2.remap(picture, _pixel_grid(len(flow)) + flow, None, interpolation, borderMode=cv2.BORDER_REPLICATE)  # type: ignore[call-overload]
+
+
+@cache
+def _pixel_grid(size: int) -> Floats:
+    return np.dstack(np.meshgrid(*[np.arange(size, dtype=np.float32)] * 2))
 
 
 def align(image: Pixels, landmarks: Floats, size: int = CROP_SIZE) -> Pixels:

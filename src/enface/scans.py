@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import cv2
 import numpy as np
@@ -32,6 +33,15 @@ class Face:
     def yaw(self) -> float:
         """Estimated degrees in -90..90; positive when the nose points to the photo's right."""
         return estimate_yaw(self.landmarks)
+
+    def as_record(self) -> dict[str, Any]:
+        """For JSON."""
+        return {
+            "box": np.round(self.box, 1).tolist(),
+            "landmarks": np.round(self.landmarks, 2).tolist(),
+            "score": round(self.score, 4),
+            "yaw": round(self.yaw, 1),
+        }
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from enface.cli import calibrate, cluster, evaluate, faces, gallery, identify, normalize, pack, train, verify
+from enface.cli import calibrate, cluster, evaluate, faces, gallery, identify, normalize, pack, serve, train, verify
 from enface.cli.printing import FAILED, MessageHandler, complain
 from enface.errors import EnfaceError, explain
 
@@ -22,6 +22,7 @@ for command in (
     cluster.cluster,
     calibrate.calibrate,
     evaluate.evaluate,
+    serve.serve,
 ):
     app.command()(command)
 for name, group in {"gallery": gallery.app, "train": train.app, "pack": pack.app}.items():

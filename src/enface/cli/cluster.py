@@ -10,7 +10,7 @@ from typer import Option
 from enface.api import load
 from enface.cli import options
 from enface.cli.batch import Batch
-from enface.cli.printing import emit_faces, face_record
+from enface.cli.printing import emit_faces
 from enface.errors import ConfigError
 from enface.media.outputs import OutputFolder
 from enface.media.photos import read_photo, to_jpeg
@@ -58,7 +58,7 @@ def cluster(
             emit_faces(
                 as_json,
                 scan.name,
-                [(one.span, face_record(one.face) | {"cluster": n}, f"group {n}") for one, n in found],
+                [(one.span, one.face.as_record() | {"cluster": n}, f"group {n}") for one, n in found],
             )
         if sheets:
             _write_sheets(batch, sheets, groups, heads)

@@ -9,7 +9,7 @@ from typer import Option
 from enface.api import load
 from enface.cli import options
 from enface.cli.batch import Batch
-from enface.cli.printing import box_text, emit, emit_faces, face_record
+from enface.cli.printing import box_text, emit, emit_faces
 from enface.files import replacing
 from enface.media.outputs import check_report_path
 
@@ -27,7 +27,7 @@ def detect(
         rows = [
             (
                 one.span,
-                face_record(one.face),
+                one.face.as_record(),
                 f"{box_text(one.face)}\tscore {one.face.score:.2f}\tyaw {one.face.yaw:.0f}",
             )
             for one in scan.sightings
@@ -54,7 +54,7 @@ def embed(
         load(pack, recognizer=recognizer, mode=mode.value), "embed", face or 1, aligned, track=face
     ):
         if as_json:
-            records = [face_record(one.face) | {"row": row} for row, one in enumerate(scan.sightings, len(rows))]
+            records = [one.face.as_record() | {"row": row} for row, one in enumerate(scan.sightings, len(rows))]
             emit_faces(
                 True,
                 scan.name,

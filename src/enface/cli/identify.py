@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack
-from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
@@ -13,7 +12,7 @@ from enface.api import load
 from enface.arrays import Pixels
 from enface.cli import options
 from enface.cli.batch import Batch
-from enface.cli.printing import box_text, emit_faces, face_record
+from enface.cli.printing import box_text, emit_faces
 from enface.errors import ConfigError
 from enface.media.drawing import annotate
 from enface.media.outputs import OutputFolder, check_report_path
@@ -70,18 +69,13 @@ def identify(
             )
         for path, scan in batch.scans(model, "embed", face, aligned, track=face):
             identities = search(scan.sightings)
-            emit_faces(as_json, scan.name, [(one.span, _record(one), _text(one)) for one in identities])
+            emit_faces(as_json, scan.name, [(one.span, one.as_record(), _text(one)) for one in identities])
             for number, identity in enumerate(identities if csv else [], face or 1):
                 table.write([scan.name, number, *_cells(identity)])
             if drawings and identities:
                 for number, picture in _annotated(path, identities):
                     batch.save(drawings.path_for(path, number), picture)
     batch.finish()
-
-
-def _record(identity: Identity) -> dict[str, Any]:
-    verdict = {"name": identity.name, "score": identity.score, "threshold": identity.threshold}
-    return face_record(identity.face) | verdict | {"candidates": list(map(asdict, identity.candidates))}
 
 
 def _text(identity: Identity) -> str:

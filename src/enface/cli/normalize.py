@@ -9,7 +9,7 @@ from typer import Option
 from enface.api import Model, load
 from enface.cli import options
 from enface.cli.batch import Batch
-from enface.cli.printing import complain, emit, emit_faces, face_record
+from enface.cli.printing import complain, emit, emit_faces
 from enface.errors import ConfigError
 from enface.media.outputs import OutputFolder, check_report_path
 from enface.media.sheets import MAX_CELLS, SHEET_SUFFIXES, paired_sheet
@@ -50,7 +50,7 @@ def normalize(
             rows = []
             for number, sighting in enumerate(scan.sightings, 1):
                 if batch.save(target := folder.path_for(path, number), sighting.portrait):
-                    rows.append((sighting.span, face_record(sighting.face) | {"output": str(target)}, str(target)))
+                    rows.append((sighting.span, sighting.face.as_record() | {"output": str(target)}, str(target)))
             emit_faces(as_json, scan.name, rows)
             shown += scan.sightings if sheet and len(shown) <= MAX_CELLS else []
     if sheet and shown:

@@ -7,8 +7,6 @@ import sys
 from collections.abc import Iterable, Iterator
 from typing import Any, TypeVar
 
-import numpy as np
-
 from enface.scans import Face, Span
 
 Item = TypeVar("Item")
@@ -41,15 +39,6 @@ def with_progress(items: Iterable[Item], total: int) -> Iterator[Item]:
 
     with Progress(console=Console(stderr=True), transient=True, redirect_stdout=sys.stdout.isatty()) as bar:
         yield from bar.track(items, total, description="")
-
-
-def face_record(face: Face) -> dict[str, Any]:
-    return {
-        "box": np.round(face.box, 1).tolist(),
-        "landmarks": np.round(face.landmarks, 2).tolist(),
-        "score": round(face.score, 4),
-        "yaw": round(face.yaw, 1),
-    }
 
 
 def emit_faces(as_json: bool, path: str, faces: list[tuple[Span | None, dict[str, Any], str]]) -> None:

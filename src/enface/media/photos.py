@@ -5,11 +5,12 @@ import os
 from functools import cache
 from pathlib import Path
 
+import cv2
 import numpy as np
 from PIL import Image, ImageCms, ImageOps, PngImagePlugin, UnidentifiedImageError
 
 from enface.arrays import Pixels
-from enface.errors import EnfaceError, PhotoError, explain
+from enface.errors import EnfaceError, PhotoError, TooLargeError, explain
 from enface.extras import needs_extra
 from enface.files import replacing
 
@@ -23,8 +24,21 @@ _MARK = "Made by enface"
 _TOO_LARGE = f"larger than the limit of {MAX_PIXELS // 1_000_000} megapixels"
 
 
+class Upload(bytes):
+    """A file's bytes, with its name for messages."""
+
+    name: str
+
+    def __new__(cls, content: bytes, name: str) -> "Upload":
+        upload = super().__new__(cls, content)
+        upload.name = name
+        return upload
+
+
 def name_of(photo: Photo) -> str:
     """How messages refer to a photo."""
+    if isinstance(photo, Upload):
+        return photo.name
     return os.fspath(photo) if isinstance(photo, str | os.PathLike) else f"<{type(photo).__name__}>"
 
 
@@ -44,15 +58,17 @@ def read_photo(photo: Photo) -> Pixels:
                 return _to_rgb(image)
     except UnidentifiedImageError as error:
         raise PhotoError(f"{name_of(photo)}: not a picture in a format that enface reads") from error
+    except TooLargeError as error:
+        raise TooLargeError(f"{name_of(photo)}: {error}") from error
     except Image.DecompressionBombError as error:
-        raise PhotoError(f"{name_of(photo)}: {_TOO_LARGE}") from error
+        raise TooLargeError(f"{name_of(photo)}: {_TOO_LARGE}") from error
     except (OSError, ValueError, SyntaxError, EOFError, RuntimeError, EnfaceError) as error:
         raise PhotoError(f"{name_of(photo)}: {explain(error)}") from error
 
 
 def check_size(width: int, height: int) -> None:
     if width * height > MAX_PIXELS:
-        raise ValueError(f"{width} x {height} is {_TOO_LARGE}")
+        raise TooLargeError(f"{width} x {height} is {_TOO_LARGE}")
 
 
 def write_picture(path: Path, pixels: Pixels) -> None:
@@ -61,6 +77,10 @@ def write_picture(path: Path, pixels: Pixels) -> None:
     text.add_text("comment", _MARK)
     with replacing(path, durable=False) as scratch:
         Image.fromarray(pixels).save(scratch, compress_level=1, quality=92, pnginfo=text, comment=_MARK)
+
+
+def to_png(pixels: Pixels) -> bytes:
+    return cv2.imencode(".png", cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR))[1].tobytes()
 
 
 def to_jpeg(pixels: Pixels, quality: int) -> bytes:

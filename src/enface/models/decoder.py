@@ -1,9 +1,11 @@
 """Embeddings and appearance codes to portraits."""
 
+import cv2
 import numpy as np
 
 from enface.arrays import Floats, Pixels
 from enface.errors import PackError
+from enface.geometry import pull
 from enface.models.encoder import pack_model
 from enface.models.pack import Pack
 from enface.models.session import open_session
@@ -23,5 +25,12 @@ class Decoder:
         """(N, dimensions) unit embeddings and (N, ...) codes to (N, size, size, 3) RGB."""
         # The paper's decoder reads only the expert's feature map, which travels as the appearance code.
         offered = {"embedding": embeddings, "appearance": appearances}
-        portraits = self._session.run(None, {name: offered[name] for name in self._inputs})[0]
-        return (portraits.clip(0, 255) + 0.5).astype(np.uint8)
+        outputs = self._session.run(None, {name: offered[name] for name in self._inputs})
+        portraits = np.stack([cv2.convertScaleAbs(picture) for picture in outputs[0]])
+        if not self.spec.flow:
+            return portraits
+        # Left out of the graph, since ONNX Runtime's GridSample takes as long as all the rest.
+        flows = (cv2.resize(flow, (self.spec.size,) * 2) for flow in outputs[1])
+        return np.stack(
+            [pull(portrait, flow, cv2.INTER_CUBIC) for portrait, flow in zip(portraits, flows, strict=True)]
+        )

@@ -70,6 +70,8 @@ class DecoderSpec(ModelSpec):
     size: PositiveInt
     space: str
     landmarks: list[tuple[float, float]] = Field(min_length=5, max_length=5)
+    flow: bool = False
+    """Whether a second output, (N, rows, columns, 2), gives x, y offsets in pixels to resample the first at."""
 
 
 class AdapterSpec(ModelSpec):

@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from enface.arrays import Floats
-from enface.errors import GalleryError, explain
+from enface.errors import GalleryError, UnknownPersonError, explain
 
 FORMAT_VERSION = 1
 MAX_NAME_LENGTH = 200
@@ -197,7 +197,7 @@ class GalleryFile:
     def _person(self, name: str) -> int:
         for (person,) in self._db.execute("SELECT id FROM people WHERE key = ?", (name_key(name),)).fetchall():
             return person
-        raise GalleryError(f"{self.path}: nobody is named {name}")
+        raise UnknownPersonError(f"{self.path}: nobody is named {name}")
 
     def _encoder(self, fingerprint: str) -> int:
         self._db.execute("INSERT OR IGNORE INTO encoders (fingerprint) VALUES (?)", (fingerprint,))

@@ -1,7 +1,8 @@
 """Finding a face among people's templates."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
+from typing import Any
 
 import numpy as np
 
@@ -29,6 +30,11 @@ class Identity:
     candidates: list[Candidate]
     """The nearest people, best first, whether or not they pass."""
     span: Span | None = None
+
+    def as_record(self) -> dict[str, Any]:
+        """For JSON. Its `score` is the match's, not the detector's."""
+        verdict = {"name": self.name, "score": self.score, "threshold": self.threshold}
+        return self.face.as_record() | verdict | {"candidates": list(map(asdict, self.candidates))}
 
 
 def best_rows(scores: Floats, top: int) -> Indices:

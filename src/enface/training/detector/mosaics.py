@@ -8,13 +8,13 @@ import numpy as np
 from numpy.random import Generator
 
 from enface.arrays import Floats, Indices, Pixels
-from enface.geometry import CROP_SIZE, MIRRORED_ORDER, estimate_yaw, transform_points, warp
+from enface.geometry import CROP_SIZE, MIRRORED_ORDER, estimate_yaw, resize, transform_points, warp
 from enface.media.photos import read_photo
 from enface.training import augment
 from enface.training.faces import FaceSet, pose_balanced_odds
 
 _SMALLEST, _LARGEST = 13, 150  # The side of a face's ArcFace crop, in mosaic pixels.
-_TRIES = 9
+_TRIES, _DECOYS = 9, 3
 
 
 @dataclass(frozen=True)
@@ -41,19 +41,35 @@ class Mosaics:
 
     def draw(self, random: Generator) -> Mosaic:
         picture, pasted = self._background(random), np.zeros((self.size, self.size), bool)
+        # Pieces of scene are pasted just as faces are, or the seam alone would give a face away.
+        scene, side = picture.copy(), self.faces.crops.shape[1]
+        for size in np.exp(random.uniform(np.log(_SMALLEST), np.log(_LARGEST / 2), _DECOYS)):
+            decoy = cv2.resize(
+                scene[random.integers(self.size // 2) :, random.integers(self.size // 2) :], (side, side)
+            )
+            self._paste(picture, augment.recolour(decoy, random, 3.0), random.uniform(0, self.size, 2), size, random)
+        # A close look at a small face sees it much enlarged.
+        coarseness = random.uniform(1.5, 6) if random.random() < 0.25 else 1.0
         count = 0 if random.random() < 0.2 else _TRIES
         centres: list[Floats] = []
         landmarks: list[Floats] = []
         sizes: list[float] = []
-        wanted = np.exp(random.uniform(np.log(_SMALLEST), np.log(_LARGEST), count))
+        wanted = np.exp(random.uniform(np.log(_SMALLEST * coarseness), np.log(_LARGEST), count))
         for row, size in zip(random.choice(len(self.faces), count, p=self._odds), wanted, strict=True):
             centre = self.size / 2 + random.uniform(-1, 1, 2) * max(self.size / 2 - 0.35 * size, 0)
             gaps = np.abs(np.reshape(centres, (-1, 2)) - centre).max(axis=1)
             if (gaps > 0.5 * np.array(sizes) + 0.8 * size).all():
-                landmarks.append(self._paste(picture, pasted, row, centre, size, random))
+                crop, points = self.faces.crops[row], self.faces.landmarks[row]
+                if random.random() < 0.5:
+                    crop, points = cv2.flip(crop, 1), (points * [-1, 1] + [side - 1, 0])[MIRRORED_ORDER]
+                matrix, covered = self._paste(picture, crop, centre, size, random)
+                pasted |= covered
+                landmarks.append(transform_points(matrix, points))
                 centres.append(centre)
                 sizes.append(size)
-        return Mosaic(picture, _spoil(picture, random), np.reshape(landmarks, (-1, 5, 2)), np.array(sizes), pasted)
+        coarse = _spoil(resize(picture, *[round(self.size / coarseness)] * 2), random)
+        spoilt = cv2.resize(coarse, (self.size, self.size))
+        return Mosaic(picture, spoilt, np.reshape(landmarks, (-1, 5, 2)), np.array(sizes), pasted)
 
     def _background(self, random: Generator) -> Pixels:
         scene = read_photo(self.scenes[random.integers(len(self.scenes))])
@@ -69,14 +85,11 @@ class Mosaics:
         return augment.recolour(view, random, 2.0)
 
     def _paste(
-        self, picture: Pixels, pasted: Indices, row: int, centre: Floats, size: float, random: Generator
-    ) -> Floats:
-        """Draw one face into `picture`, mark it in `pasted`, and return its (5, 2) landmarks."""
-        crop, landmarks = self.faces.crops[row], self.faces.landmarks[row]
+        self, picture: Pixels, crop: Pixels, centre: Floats, size: float, random: Generator
+    ) -> tuple[Floats, Indices]:
+        """Draw a head's crop into `picture`. Gives the (2, 3) matrix used, and booleans for where it lies."""
         side = len(crop)
-        if random.random() < 0.5:
-            crop, landmarks = cv2.flip(crop, 1), (landmarks * [-1, 1] + [side - 1, 0])[MIRRORED_ORDER]
-        if random.random() < 0.6:
+        if random.random() < 0.75:
             alpha = self._vignette * crop.any(axis=2)
         else:  # A photo cut tight, with the black around it that detection adds.
             alpha, (top, left, bottom, right) = (
@@ -89,8 +102,7 @@ class Mosaics:
         matrix[:, 2] += centre - side / 2
         weight = warp(alpha, matrix, self.size).astype(np.float32) / 255
         picture[:] = cv2.blendLinear(warp(crop, matrix, self.size), picture, weight, 1 - weight)
-        pasted |= weight > 0.3
-        return transform_points(matrix, landmarks)
+        return matrix, weight > 0.3
 
 
 def _spoil(picture: Pixels, random: Generator) -> Pixels:
@@ -101,4 +113,4 @@ def _spoil(picture: Pixels, random: Generator) -> Pixels:
         picture = cv2.convertScaleAbs(picture, alpha=random.uniform(0.15, 0.6), beta=random.exponential(15))
     if random.random() < 0.2:
         picture = augment.degrade(picture, random, 0.5)
-    return augment.greyscale(picture) if random.random() < 0.3 else picture
+    return augment.greyscale(picture) if random.random() < 0.4 else picture

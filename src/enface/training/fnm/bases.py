@@ -35,7 +35,7 @@ class FaceBases(nn.Module):
 
     def forward(self, coefficients: Tensor) -> Tensor:
         """(N, count) coefficients of about unit variance to (N, 3, 112, 112) RGB in about -1..1."""
-        return self.render(self.texture(coefficients), coefficients, TEXTURE_SIZE)
+        return warped(self.on_backdrop(self.texture(coefficients), TEXTURE_SIZE), self.flow(coefficients))
 
     def texture(self, coefficients: Tensor) -> Tensor:
         """(N, 4, 112, 112) in the mean shape: RGB, then the distance inside the head's outline."""
@@ -43,18 +43,16 @@ class FaceBases(nn.Module):
         halves = halves.float().view(-1, 4, TEXTURE_SIZE, TEXTURE_SIZE // 2)
         return torch.cat([halves, halves.flip(3)], 3)
 
-    def render(self, textures: Tensor, coefficients: Tensor, size: int) -> Tensor:
-        """(N, 4, size, size) textures in each face's own shape, on the backdrop."""
-        flows = (coefficients[:, self.texture_count :] @ self.flows).float().view(-1, 2, FLOW_SIZE, FLOW_SIZE // 2)
-        flows = torch.cat([flows, flows.flip(3) * self.mirror_flow], 3) * (2 / SIZE)
-        places = (torch.arange(size) + 0.5) * (2 / size) - 1
-        grid = functional.interpolate(flows, size, mode="bilinear") + torch.stack(
-            torch.meshgrid(places, places, indexing="xy")
-        )
-        warped = functional.grid_sample(textures, grid.permute(0, 2, 3, 1), padding_mode="border", align_corners=False)
+    def flow(self, coefficients: Tensor) -> Tensor:
+        """(N, 2, 56, 56) x, y in portrait pixels: how far from each point of a portrait its texture lies."""
+        halves = (coefficients[:, self.texture_count :] @ self.flows).float().view(-1, 2, FLOW_SIZE, FLOW_SIZE // 2)
+        return torch.cat([halves, halves.flip(3) * self.mirror_flow], 3)
+
+    def on_backdrop(self, textures: Tensor, size: int) -> Tensor:
+        """(N, 4, size, size) textures cut out along their outlines, as (N, 3, size, size) RGB."""
         # Blended masks would blur. Blended distances from the outline still cross zero at one sharp edge.
-        alpha = torch.sigmoid(warped[:, 3:] * (OUTLINE_REACH * 2 * size / SIZE))
-        return self.backdrop + alpha * (warped[:, :3] - self.backdrop)
+        alpha = torch.sigmoid(textures[:, 3:] * (OUTLINE_REACH * 2 * size / SIZE))
+        return self.backdrop + alpha * (textures[:, :3] - self.backdrop)
 
     def fit(self, studio: StudioSet) -> None:
         """Fit the bases by principal components.
@@ -88,6 +86,15 @@ class FaceBases(nn.Module):
         textures = to_tensor([resize(texture, TEXTURE_SIZE, TEXTURE_SIZE) for texture in studio.textures])
         flows = torch.from_numpy(studio.flows).permute(0, 3, 1, 2)
         return _left_half(textures + textures.flip(3)) / 2, _left_half(flows + flows.flip(3) * self.mirror_flow) / 2
+
+
+def warped(pictures: Tensor, flows: Tensor) -> Tensor:
+    """(N, 3, size, size) pictures in the mean shape, pulled into each face's own."""
+    size = pictures.shape[-1]
+    places = (torch.arange(size) + 0.5) * (2 / size) - 1
+    offsets = functional.interpolate(flows * (2 / SIZE), size, mode="bilinear")
+    grid = offsets + torch.stack(torch.meshgrid(places, places, indexing="xy"))
+    return functional.grid_sample(pictures, grid.permute(0, 2, 3, 1), padding_mode="border", align_corners=False)
 
 
 def _left_half(pictures: Tensor) -> Tensor:

@@ -11,7 +11,7 @@ from enface.geometry import estimate_yaw
 _ONE_SIDE_YAW = 20  # Past this, the far side of the face is out of sight.
 _STEPS = np.stack(np.meshgrid(np.linspace(0, 1, 4), np.linspace(0, 1, 4)), -1).reshape(-1, 2).T
 _TO_LUMA_CHROMA = torch.tensor([[0.3, 0.59, 0.11], [0.7, -0.59, -0.11], [-0.3, -0.59, 0.89]])
-_REGION_WEIGHTS = torch.tensor([1.0, 0.4, 0.3])[:, None]
+_REGION_WEIGHTS = torch.tensor([1.0, 0.4, 0.55])[:, None]
 
 
 def colour_places(landmarks: Floats) -> Floats:

@@ -15,7 +15,7 @@ class FirstStageConfig(Record):
     share: float = Field(0.25, ge=0, le=1)
     """Of the run's minutes, spent on this stage alone before the critics start."""
     head_components: PositiveInt = 40
-    face_components: PositiveInt = 220
+    face_components: PositiveInt = 176
     shape_components: PositiveInt = 48
     batch: int = Field(32, ge=2)
     learning_rate: PositiveFloat = 1e-3
@@ -55,8 +55,8 @@ class FnmConfig(TrainConfig):
     normal_batch: int = Field(3, ge=2)
     learning_rate: PositiveFloat = 1.5e-3
     decay_learning_rate: bool = True
-    adversarial_weight: NonNegativeFloat = 0.006
-    identity_weight: NonNegativeFloat = 0.2
+    adversarial_weight: NonNegativeFloat = 0.003
+    identity_weight: NonNegativeFloat = 0.1
     pixel_weight: NonNegativeFloat = 10.0
     """Of the mean absolute error of pixels in 0..1."""
     weight_decay: NonNegativeFloat = 0.0

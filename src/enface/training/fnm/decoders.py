@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from enface.training.fnm.appearance import APPEARANCE_WIDTH
-from enface.training.fnm.bases import TEXTURE_SIZE, FaceBases
+from enface.training.fnm.bases import TEXTURE_SIZE, FaceBases, warped
 from enface.training.fnm.config import FirstStageConfig
 from enface.training.fnm.frame import SIZE
 from enface.training.fnm.grain import PATTERNS
@@ -65,8 +65,8 @@ class Refiner(nn.Module):
         self.middle = Residual(widths[-1], False)
         self.up = nn.ModuleList(nn.Conv2d(before, after, 1) for before, after in pairwise(widths[::-1]))
         self.blocks = nn.ModuleList(Residual(width, False) for width in widths[-2::-1])
-        self.enlarge = _enlarging(widths[0], 8)
-        self.to_rgb = nn.Conv2d(8, 3, 1)
+        # A transposed convolution of stride 2, in the form that runs fastest.
+        self.to_rgb = nn.Conv2d(widths[0], 3 * 4, 3, padding=1)
         self.to_gains = nn.Conv2d(widths[1], PATTERNS, 1)
         for layer in (self.entry, *self.down):
             nn.init.kaiming_normal_(layer.weight)  # type: ignore[arg-type]
@@ -86,10 +86,8 @@ class Refiner(nn.Module):
             # Plain enlargement: given transposed convolutions here, the critics get a woven pattern for skin.
             enlarged = functional.interpolate(up(levels[-1]), scale_factor=2.0, mode="bilinear")
             levels.append(block(functional.relu(enlarged + skips.pop())))
-        detail = self.to_rgb(functional.leaky_relu(self.enlarge(levels[-1]), 0.2)).float().contiguous()
-        # Taking out the detail's local mean keeps the skin tone that the first stage chose.
-        tone = functional.interpolate(functional.avg_pool2d(detail, 32), TEXTURE_SIZE, mode="bilinear")
-        base = functional.interpolate(draft - functional.pad(tone, (0, 0, 0, 0, 0, 1)), SIZE, mode="bilinear")
+        detail = functional.pixel_shuffle(self.to_rgb(levels[-1]).float().contiguous(), 2)
+        base = functional.interpolate(draft, SIZE, mode="bilinear")
         colours = base[:, :3] + detail
         gains = 0.1 * torch.sigmoid(self.to_gains(levels[-2]).float().contiguous() - 2)
         grain = (functional.interpolate(gains, SIZE, mode="bilinear") * self.grain).sum(1, keepdim=True)
@@ -119,18 +117,14 @@ class BasisDecoder(nn.Module):
         joined = torch.cat([embedding * self.gain, appearance.float()], 1)
         return _LARGEST_COEFFICIENT * torch.tanh((self.direct(joined) + self.hidden(joined)) / _LARGEST_COEFFICIENT)
 
-    def forward(self, embedding: Tensor, appearance: Tensor) -> Tensor:
+    def unwarped(self, embedding: Tensor, appearance: Tensor) -> tuple[Tensor, Tensor]:
+        """The portraits in the mean shape, and the flows that give each its own."""
         coefficients = self.coefficients(embedding, appearance)
         sharpened, grain = self.refiner(self.bases.texture(coefficients))
-        return self.bases.render(sharpened + grain, coefficients, SIZE)
+        return self.bases.on_backdrop(sharpened + grain, SIZE), self.bases.flow(coefficients)
 
-
-def _enlarging(before: int, after: int) -> nn.Module:
-    """A transposed convolution that starts as smooth enlargement, since a random one starts as a chequerboard."""
-    layer, taper = nn.ConvTranspose2d(before, after, 4, 2, 1), torch.tensor([0.25, 0.75, 0.75, 0.25])
-    with torch.no_grad():
-        layer.weight.copy_(torch.randn(before, after, 1, 1) / before**0.5 * taper * taper[:, None])
-    return layer
+    def forward(self, embedding: Tensor, appearance: Tensor) -> Tensor:
+        return warped(*self.unwarped(embedding, appearance))
 
 
 def _normed(layer: nn.Conv2d | nn.ConvTranspose2d, batch_norm: bool) -> nn.Module:

@@ -9,12 +9,10 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from enface.arrays import Indices
-from enface.models.pack import Part
-from enface.models.specs import PixelFormat
 from enface.training.expert import Expert
-from enface.training.export import to_onnx
 from enface.training.fnm import frame
 from enface.training.fnm.appearance import FeatureMap, TraitsAndColours, hidden_features
+from enface.training.fnm.bases import warped
 from enface.training.fnm.colouring import colour_places, colouring_error, read_colours
 from enface.training.fnm.config import FirstStageConfig
 from enface.training.fnm.data import NormalSet, WildSet, badly_lit, describe
@@ -24,7 +22,7 @@ from enface.training.fnm.losses import disturbed_view, identity_error, pixel_err
 from enface.training.fnm.traits import TraitReader, shared_with_look_alikes
 from enface.training.tensors import fast_precision, full_precision, to_tensor
 
-_FACE_EMPHASIS = 0.5 + 1.5 * torch.from_numpy(frame.oval(frame.SIZE, 132, 58, 68, 16))
+_FACE = torch.from_numpy(frame.oval(frame.SIZE, 134, 54, 64, 16))
 _RIDGE = 0.005
 _CARICATURE = 1.25  # Regression shrinks toward the average face; this undoes that for the traits.
 
@@ -114,12 +112,12 @@ class BasisGenerator:
         coefficients = self.decoder.coefficients(embeddings, codes)
         drafts = self.decoder.bases(coefficients)
         with fast_precision():
-            identity, trait_error = self._likeness_errors(drafts, embeddings, traits)
+            seen, maps = self.expert.describe(disturbed_view(drafts, self.expert.size))
         typical = functional.pad(_CARICATURE * traits, (0, 1), value=1.0) @ self.typical
         colours = read_colours(drafts, self._places, frame.SIZE)
         return {
-            "draft/identity": identity,
-            "draft/traits": trait_error,
+            "draft/identity": identity_error(seen, embeddings),
+            "draft/traits": config.trait_weight * (self.traits(hidden_features(maps)) - traits).square().sum(1).mean(),
             "draft/prior": config.prior_weight * functional.mse_loss(coefficients, typical),
             "draft/colour": config.colour_weight * colouring_error(colours, self.colouring[rows]),
         }
@@ -143,56 +141,22 @@ class BasisGenerator:
             drafts = bases.texture(torch.cat([coefficients, own + 0.15 * torch.randn_like(own)]))
         sharpened, grain = self.decoder.refiner(drafts)
         textures, real = sharpened + grain, self._real_textures(normal)
+        # The expert may only change the face itself. It would paint the photo's collar and background around it.
+        from_wild = textures[:wild_count].detach().lerp(textures[:wild_count], _FACE)
         with full_precision():
-            portraits = bases.render(textures[:wild_count], coefficients, frame.SIZE)
-        identity, trait_error = self._likeness_errors(portraits, embeddings, traits)
-        plain = sharpened[wild_count:, :3]
-        pixels = pixel_error(plain * _FACE_EMPHASIS, real * _FACE_EMPHASIS) + detail_error(
-            plain.detach() + grain[wild_count:, :3], real
-        )
-        return Batch(textures[:, :3], real, identity + trait_error, pixels)
+            portraits = warped(bases.on_backdrop(from_wild, frame.SIZE), bases.flow(coefficients))
+        seen = self.expert(disturbed_view(portraits, self.expert.size))
+        plain, emphasis = sharpened[wild_count:, :3], 0.5 + 1.5 * _FACE
+        pixels = pixel_error(plain * emphasis, real * emphasis)
+        # Much of a real face's detail is lines and edges. Made up with grain, it would be sandpaper.
+        grained = plain.detach() + grain[wild_count:, :3] * (1 + 1.5 * _FACE)
+        return Batch(textures[:, :3], real, identity_error(seen, embeddings), pixels + detail_error(grained, real))
 
     def _real_textures(self, rows: Indices) -> Tensor:
         return _mirror_some(to_tensor(self.studio.textures[rows, ..., :3]))
 
     def _draw_normal(self, count: int, random: Generator) -> Indices:
         return random.choice(len(self.studio.weights), count, p=self.studio.weights)
-
-    def _likeness_errors(self, portraits: Tensor, embeddings: Tensor, traits: Tensor) -> tuple[Tensor, Tensor]:
-        seen, maps = self.expert.describe(disturbed_view(portraits, self.expert.size))
-        with full_precision():
-            trait_error = (self.traits(hidden_features(maps)) - traits).square().sum(1).mean()
-        return identity_error(seen, embeddings), self.config.trait_weight * trait_error
-
-
-def export_generator(generator: PaperGenerator | BasisGenerator, crops: Tensor, licence: str) -> dict[str, Part]:
-    """The appearance model and the decoder, checked against torch on (N, 3, size, size) aligned crops."""
-    crops = crops.contiguous()
-    with torch.no_grad():
-        inputs = {
-            "embedding": generator.expert(crops),
-            "appearance": generator.appearance(crops).contiguous(),
-        }
-    appearance = {"pixels": PixelFormat(), "size": generator.expert.size, "licence": licence}
-    decoder = {
-        "size": frame.SIZE,
-        "space": generator.expert.fields["space"],
-        "landmarks": frame.LANDMARKS.round(2).tolist(),
-        "licence": licence,
-    }
-    return {
-        "appearance": Part(to_onnx(generator.appearance, {"crop": crops}, ["appearance"]), appearance),
-        "decoder": Part(to_onnx(_AsPixels(generator.decoder), inputs, ["portrait"]), decoder),
-    }
-
-
-class _AsPixels(nn.Module):
-    def __init__(self, decoder: nn.Module) -> None:
-        super().__init__()
-        self.decoder = decoder
-
-    def forward(self, embedding: Tensor, appearance: Tensor) -> Tensor:
-        return (self.decoder(embedding, appearance) * 127.5 + 127.5).permute(0, 2, 3, 1)
 
 
 def _mirror_some(pictures: Tensor) -> Tensor:

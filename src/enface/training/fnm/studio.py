@@ -6,12 +6,12 @@ import cv2
 import numpy as np
 
 from enface.arrays import Floats, Pixels
+from enface.geometry import pull
 from enface.training.fnm.frame import BACKDROP, REGIONS, SIZE, oval
 from enface.training.fnm.matting import MARGIN, head_outline
 
 OUTLINE_REACH = 24
 """Distances from the outline are kept up to this many portrait pixels, and stored as -1..1."""
-_PIXEL_GRID = np.dstack(np.meshgrid(*[np.arange(SIZE, dtype=np.float32)] * 2))
 
 
 @dataclass(frozen=True)
@@ -33,9 +33,9 @@ def make_studio_set(photos: Pixels) -> StudioSet:
     for face, outline, to_face in zip(faces, outlines, to_faces, strict=True):
         flow = _inverted(to_face)
         head = _spread_outward(face, outline)
-        gain = _pull(_evening_gain(_pull(head, to_face)), flow)
+        gain = pull(_evening_gain(pull(head, to_face)), flow)
         layers = np.dstack([head * gain, 127.5 + 127.5 * outline / OUTLINE_REACH]).clip(0, 255)
-        textures.append(_pull(layers.astype(np.uint8), to_face, cv2.INTER_LANCZOS4))
+        textures.append(pull(layers.astype(np.uint8), to_face, cv2.INTER_LANCZOS4))
         flows.append(_shrunk(flow, 4))
         lopsided = to_face - to_face[:, ::-1] * np.float32([-1, 1])
         strains.append(np.square(np.gradient(lopsided[REGIONS["face"]], axis=(0, 1))).mean())
@@ -73,7 +73,7 @@ def _flows_from_mean_shape(faces: list[Pixels], weights: Floats) -> Floats:
     matcher.setPatchStride(4)
     matcher.setVariationalRefinementAlpha(40)
     for rank, smoothing in ((1, 8), (2, 6), (3, 5), (5, 4)):
-        warped = np.stack([_pull(grey, flow) for grey, flow in zip(greys, flows, strict=True)])
+        warped = np.stack([pull(grey, flow) for grey, flow in zip(greys, flows, strict=True)])
         rows = (warped.astype(np.float32) + warped[:, :, ::-1]).reshape(len(faces), -1) / 2
         mean = weights @ rows
         rows -= mean
@@ -106,14 +106,10 @@ def _evening_gain(texture: Floats) -> Floats:
     return 1 + (gain - 1) * oval(SIZE, 130, 62, 90, 20)[..., None]
 
 
-def _pull(picture: np.ndarray, flow: Floats, interpolation: int = cv2.INTER_LINEAR) -> np.ndarray:
-    return cv2.remap(picture, _PIXEL_GRID + flow, None, interpolation, borderMode=cv2.BORDER_REPLICATE)  # type: ignore[call-overload]
-
-
 def _inverted(flow: Floats) -> Floats:
     inverse = -flow
     for _ in range(6):
-        inverse = (inverse - _pull(flow, inverse)) / 2
+        inverse = (inverse - pull(flow, inverse)) / 2
     return inverse
 
 

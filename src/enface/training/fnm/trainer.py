@@ -22,7 +22,8 @@ from enface.training.faces import list_photos
 from enface.training.fnm.config import FnmConfig
 from enface.training.fnm.critics import Critics
 from enface.training.fnm.data import NormalSet, WildSet
-from enface.training.fnm.generators import BasisGenerator, Batch, PaperGenerator, export_generator
+from enface.training.fnm.exporting import export_generator
+from enface.training.fnm.generators import BasisGenerator, Batch, PaperGenerator
 from enface.training.fnm.losses import wasserstein
 from enface.training.optimizer import Soap, descend, ramp
 from enface.training.run import continue_from, run_training
