@@ -101,8 +101,10 @@ def test_waiting_and_errors_are_shown(page, blank, tmp_path):
 
 def test_comparing_by_keyboard_at_phone_width(page, heads, blank, tmp_path):
     page.set_viewport_size({"width": 340, "height": 700})
+    page.on("filechooser", lambda _: None)  # Listening starts late otherwise, and misses a quick key.
     for key in ("Tab", "ArrowRight", "Tab"):
         page.keyboard.press(key)
+    expect(page.get_by_role("button", name="Choose the first photo")).to_be_focused()
     with page.expect_file_chooser() as chooser:
         page.keyboard.press("Enter")
     chooser.value.set_files(HOPPER)

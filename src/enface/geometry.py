@@ -70,7 +70,7 @@ def warp(image: Pixels, matrix: Floats, size: int, border: int = cv2.BORDER_CONS
 
 def pull(picture: np.ndarray, flow: Floats, interpolation: int = cv2.INTER_LINEAR) -> np.ndarray:
     """A square picture in which each pixel comes from as far away as the (size, size, 2) float32 `flow` says."""
-    return cv2.remap(picture, _pixel_grid(len(flow)) + flow, None, interpolation, borderMode=cv2.BORDER_REPLICATE)  # type: ignore[call-overload]
+    return cv2.remap(picture, _pixel_grid(len(flow)) + flow, None, interpolation, borderMode=cv2.BORDER_REPLICATE)
 
 
 @cache

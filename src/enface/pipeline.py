@@ -33,7 +33,7 @@ class Pipeline:
             raise ConfigError(f"mode is one of {', '.join(get_args(Mode))}, not {mode}")
         self.pack, self.mode, self.threads = pack, mode, threads or usable_cores()
         adapter = pack.manifest.adapter
-        recognizer = (adapter and adapter.known_as) if recognizer is None else recognizer
+        recognizer = adapter.known_as if adapter and recognizer is None else recognizer
         self._foreign = None if recognizer is None else load_recognizer(recognizer)
         if adapter and (self._foreign is None or self._foreign.name != adapter.recognizer):
             raise PackError(
@@ -54,7 +54,7 @@ class Pipeline:
 
     @cached_property
     def adapter(self) -> Adapter | None:
-        return self.pack.manifest.adapter and Adapter(self.pack, self.pack.manifest.adapter)
+        return Adapter(self.pack, spec) if (spec := self.pack.manifest.adapter) else None
 
     @property
     def recognizer(self) -> CropModel:

@@ -85,7 +85,7 @@ def evaluate(
     if not data.exists():
         raise ConfigError(f"{data}: no such folder")
     light = multipie.FRONTAL_FLASH if gallery_light is None else gallery_light
-    chosen = (setting or (SettingName.lfhn if model else SettingName.one)).value
+    chosen: multipie.Setting = setting.value if setting else "lfhn" if model else "1"
     if split:
         counts = multipie.split_for_fnm(data, split, chosen)
         emit(as_json, counts, *(f"{count} photos\t{split / name}" for name, count in counts.items()))

@@ -49,7 +49,7 @@ def embed(
     """Save a unit embedding of the main face in each photo, and of each track in a video."""
     batch = Batch(paths)
     check_report_path(output, [".npz"], batch.inputs)
-    names, rows, times = [], [], []
+    names, rows, times = [], list[np.ndarray](), []
     for _, scan in batch.scans(
         load(pack, recognizer=recognizer, mode=mode.value), "embed", face or 1, aligned, track=face
     ):

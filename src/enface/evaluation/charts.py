@@ -64,7 +64,7 @@ def embedding_map(samples: Sequence[Sample], features: dict[str, Features]) -> b
     modes = [mode for mode in features if mode != "fused"] or ["fused"]
     yaws = features[modes[0]].yaws
     named = [(row, sample.person) for row, sample in enumerate(samples) if sample.person and not np.isnan(yaws[row])]
-    rows, colours = [], []
+    rows, colours = list[int](), list[str]()
     for colour, (person, _) in enumerate(Counter(person for _, person in named).most_common(_MAP_PEOPLE)):
         own = [row for row, name in named if name == person]
         own = own[:: -(-len(own) // _MAP_PHOTOS)]

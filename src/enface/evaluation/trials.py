@@ -137,7 +137,7 @@ class SearchTrial:
         present = gallery.any(axis=1)
         ranks, tops, nearest = np.empty(len(probes)), np.empty(len(probes)), np.empty(len(probes), int)
         for rows in np.array_split(np.arange(len(probes)), 1 + len(probes) * len(gallery) // _VALUES_AT_ONCE):
-            scores = np.where(probes[rows].any(axis=1)[:, None] & present, probes[rows] @ gallery.T, -np.inf)
+            scores = np.where(probes[rows].any(axis=1, keepdims=True) & present, probes[rows] @ gallery.T, -np.inf)
             ranks[rows] = metrics.mate_ranks(scores, self.probe_people[rows, None] == people)
             tops[rows], nearest[rows] = scores.max(axis=1), scores.argmax(axis=1)
         # A classifier has no way to say "unknown", so someone it never learnt is simply a mistake.
@@ -179,7 +179,7 @@ def _pair_scores(vectors: Floats, first: Indices, second: Indices) -> Floats:
     for start in range(0, len(first), step):
         some = slice(start, start + step)
         scores[some] = np.einsum("nd,nd->n", vectors[first[some]], vectors[second[some]])
-    found = vectors.any(axis=1)
+    found = np.asarray(vectors.any(axis=1))
     scores[~(found[first] & found[second])] = _BELOW_ANY_SCORE
     return scores
 

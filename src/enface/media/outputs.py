@@ -89,7 +89,7 @@ def _places(inputs: Sequence[FoundPhoto]) -> dict[Path, Path]:
     namesakes = defaultdict(list)
     for photo in inputs:
         namesakes[_folded(photo.relative.with_suffix(""))].append(photo)
-    places = {}
+    places: dict[Path, Path] = {}
     for group in namesakes.values():
         whole = [Path(os.path.abspath(photo.path)) for photo in group] if len(group) > 1 else []  # noqa: PTH100
         if len({path.parent for path in whole}) > 1 and len({path.anchor for path in whole}) == 1:

@@ -108,7 +108,7 @@ class Detector:
         """At most one detection: the face in this box, seen turned by `roll` degrees at the size found best."""
         centre = box_centres(box)
         matrix = cv2.getRotationMatrix2D(centre.tolist(), roll, _CLOSE_FACE / max(float(box_sizes(box)), 1))
-        matrix[:, 2] += _CLOSE_VIEW / 2 - centre
+        matrix[:, 2] = matrix[:, 2] + _CLOSE_VIEW / 2 - centre
         seen = self._run(warp(image, matrix, _CLOSE_VIEW), 0)
         central = np.abs(box_centres(seen.boxes) - _CLOSE_VIEW / 2).max(axis=1) < 0.4 * _CLOSE_FACE
         seen = seen[np.flatnonzero(central & (box_sizes(seen.boxes) > _CLOSE_FACE / 2))[:1]]

@@ -41,7 +41,7 @@ def best_rows(scores: Floats, top: int) -> Indices:
     if top < 1:
         raise ConfigError(f"top is at least 1, got {top}")
     top = min(top, len(scores))
-    rows = np.argpartition(scores, -top)[-top:] if top > 1 else scores.argmax(keepdims=True)
+    rows = np.argpartition(scores, -top)[-top:] if top > 1 else scores.argmax(0, keepdims=True)
     return rows[np.argsort(-scores[rows], kind="stable")]
 
 

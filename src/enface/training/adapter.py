@@ -88,7 +88,7 @@ class AdapterTrainer:
 
     def _embed(self, photos: list[FoundPhoto]) -> dict[str, np.ndarray]:
         log.info("Embedding %d photos", len(photos))
-        rows, heads = [], []
+        rows, heads = [], list[Pixels]()
         for scan in self.pipeline.scan_photos([photo.path for photo in photos], "embed", aligned=self.config.aligned):
             if scan.error:
                 log.warning("Skipped %s", scan.error)

@@ -62,6 +62,7 @@ def occlude(crop: Pixels, random: Generator) -> Pixels:
     """A face mask, dark glasses or some other object over an ArcFace crop."""
     covered, unit = crop.copy(), crop.shape[0] / 112
     colour = random.integers(0, 256, 3).tolist()
+    shapes: list[tuple[tuple[float, ...], tuple[float, ...]]]
     match random.integers(3):
         case 0:
             shapes = [((56, random.uniform(92, 102)), (random.uniform(36, 44), 28))]

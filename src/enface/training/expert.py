@@ -45,7 +45,7 @@ class Expert(nn.Module):
     def __init__(self, network: nn.Module, fields: dict[str, Any]) -> None:
         """`fields` are those of the network's EncoderSpec; `dimensions` and `space` may be left to work out."""
         super().__init__()
-        self.network = network.eval().to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.network = network.eval().to(memory_format=torch.channels_last)
         for parameter in network.parameters():
             parameter.requires_grad_(False)
         self.size: int = fields["size"]
@@ -136,7 +136,7 @@ def named_expert(config: ExpertConfig) -> Expert:
             )
             if config.weights:
                 _load_weights(network, config.weights)
-            published = network.pretrained_cfg
+            published: Any = network.pretrained_cfg
             size = size or published["input_size"][-1]
             pixels = pixels or PixelFormat.model_validate(
                 {key: [255 * value for value in published[key]] for key in ("mean", "std")}
@@ -155,7 +155,7 @@ def named_expert(config: ExpertConfig) -> Expert:
 def read_weights(path: Path) -> dict[str, Tensor]:
     """A state dict from a torch or safetensors file, without running pickled code."""
     with warnings.catch_warnings(action="ignore"):
-        stored = (
+        stored: Any = (
             safetensors.torch.load_file(path)
             if path.suffix.lower() == ".safetensors"
             else torch.load(path, "cpu", weights_only=True)

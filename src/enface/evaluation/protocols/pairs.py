@@ -69,14 +69,11 @@ def read_lfw(root: Path, folds: Collection[int] = (), pairs_file: Path | None = 
     same = np.array([first[0] == second[0] for first, second in rows])
     # A fold is a run of genuine pairs, then a run of impostors.
     numbers = 1 + np.append(0, np.cumsum(same[1:] & ~same[:-1]))
-    pairs = [
-        Pair(
-            *(Sample(finder(f"{person}/{person}_{index:04d}.jpg"), person) for person, index in row),
-            genuine,
-            fold,
-        )  # type: ignore[call-arg]
-        for row, genuine, fold in zip(rows, same.tolist(), numbers.tolist(), strict=True)
-    ]
+    firsts, seconds = (
+        [Sample(finder(f"{person}/{person}_{index:04d}.jpg"), person) for person, index in side]
+        for side in zip(*rows, strict=True)
+    )
+    pairs = list(map(Pair, firsts, seconds, same.tolist(), numbers.tolist()))
     return _benchmark("lfw", source, {"LFW": pairs}, folds)
 
 

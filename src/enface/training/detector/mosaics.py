@@ -99,7 +99,7 @@ class Mosaics:
             crop = cv2.copyMakeBorder(crop[top:-bottom, left:-right], top, bottom, left, right, cv2.BORDER_CONSTANT)
         roll = random.normal(0, 9) if random.random() < 0.65 else random.uniform(-50, 50)
         matrix = cv2.getRotationMatrix2D((side / 2, side / 2), roll, size / CROP_SIZE)
-        matrix[:, 2] += centre - side / 2
+        matrix[:, 2] = matrix[:, 2] + centre - side / 2
         weight = warp(alpha, matrix, self.size).astype(np.float32) / 255
         picture[:] = cv2.blendLinear(warp(crop, matrix, self.size), picture, weight, 1 - weight)
         return matrix, weight > 0.3

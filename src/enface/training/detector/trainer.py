@@ -49,7 +49,7 @@ class DetectorTrainer:
         cache: Path,
     ) -> None:
         self.config, self.pack, self.teacher = config, pack, DetectorTeacher(pack)
-        self.student = DetectorNetwork().to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.student = DetectorNetwork().to(memory_format=torch.channels_last)
         if config.start_from:
             continue_from(config.start_from, {"student": self.student})
         self.optimizer, self.layerwise_optimizer = (

@@ -63,7 +63,7 @@ class EncoderTrainer:
                 nn.init.constant_(parameter, 0.3)
         if config.start_from:
             continue_from(config.start_from, {"student": self.student})
-        self.student.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.student.to(memory_format=torch.channels_last)
         template, size = arcface_template(teacher.size, _MARGIN), teacher.size + 2 * _MARGIN
         self.faces = cut_faces(photos + labelled, Pipeline(pack), cache, template, size, config.aligned)
         self.yaws = np.array([estimate_yaw(points) for points in self.faces.landmarks])

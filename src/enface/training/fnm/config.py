@@ -12,12 +12,12 @@ from enface.training.expert import ExpertConfig
 class FirstStageConfig(Record):
     """Texture and warp in linear bases, which the convolutional layers then refine."""
 
-    share: float = Field(0.25, ge=0, le=1)
+    share: float = Field(default=0.25, ge=0, le=1)
     """Of the run's minutes, spent on this stage alone before the critics start."""
     head_components: PositiveInt = 40
     face_components: PositiveInt = 176
     shape_components: PositiveInt = 48
-    batch: int = Field(32, ge=2)
+    batch: int = Field(default=32, ge=2)
     learning_rate: PositiveFloat = 1e-3
     prior_weight: NonNegativeFloat = 0.25
     """Of the coefficients' distance from those typical of the traits: higher gives cleaner, plainer faces."""

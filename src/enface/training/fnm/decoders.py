@@ -69,7 +69,7 @@ class Refiner(nn.Module):
         self.to_rgb = nn.Conv2d(widths[0], 3 * 4, 3, padding=1)
         self.to_gains = nn.Conv2d(widths[1], PATTERNS, 1)
         for layer in (self.entry, *self.down):
-            nn.init.kaiming_normal_(layer.weight)  # type: ignore[arg-type]
+            nn.init.kaiming_normal_(layer.weight)
         nn.init.zeros_(self.to_rgb.weight)
         self.register_buffer("grain", torch.zeros(1, PATTERNS, SIZE, SIZE))
 

@@ -37,7 +37,7 @@ def make_studio_set(photos: Pixels) -> StudioSet:
         layers = np.dstack([head * gain, 127.5 + 127.5 * outline / OUTLINE_REACH]).clip(0, 255)
         textures.append(pull(layers.astype(np.uint8), to_face, cv2.INTER_LANCZOS4))
         flows.append(_shrunk(flow, 4))
-        lopsided = to_face - to_face[:, ::-1] * np.float32([-1, 1])
+        lopsided = to_face - to_face[:, ::-1] * np.array([-1, 1], np.float32)
         strains.append(np.square(np.gradient(lopsided[REGIONS["face"]], axis=(0, 1))).mean())
     # A lopsided warp means a turned head or a failed match.
     weights = weights / (1 + (np.array(strains) / (2 * np.median(strains) + 1e-9)) ** 4)
@@ -48,7 +48,7 @@ def make_studio_set(photos: Pixels) -> StudioSet:
 
 def _on_backdrop(face: np.ndarray, outline: Floats) -> Pixels:
     alpha = np.clip(outline / 3 + 0.5, 0, 1)[..., None]
-    return (face * alpha + np.float32(BACKDROP) * (1 - alpha)).clip(0, 255).astype(np.uint8)
+    return (face * alpha + np.array(BACKDROP, np.float32) * (1 - alpha)).clip(0, 255).astype(np.uint8)
 
 
 def _spread_outward(face: Pixels, outline: Floats) -> Floats:

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from copy import deepcopy
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -58,7 +59,7 @@ class FnmTrainer:
         )
         self.critics = Critics(config.critic, config.attention)
         for network in (self.generator.adversarial_part, self.critics):
-            network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+            network.to(memory_format=torch.channels_last)
         self.average = AveragedModel(self.generator.adversarial_part, avg_fn=_running_mean, use_buffers=True)
         self.decoder_optimizer = (
             Soap(self.generator.adversarial_part.parameters(), config.weight_decay)
@@ -160,7 +161,7 @@ def _running_mean(mean: Tensor, latest: Tensor, count: Tensor | int) -> Tensor:
 
 
 def _adam(network: nn.Module, weight_decay: float) -> torch.optim.Optimizer:
-    groups = [
+    groups: list[dict[str, Any]] = [
         {
             "params": [weight for weight in network.parameters() if weight.ndim > 1],
             "weight_decay": weight_decay,

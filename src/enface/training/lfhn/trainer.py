@@ -3,6 +3,7 @@
 import logging
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
@@ -67,13 +68,16 @@ class LfhnTrainer:
                 f"{config.people}: no face in any photo of {min(lacking)}; ready-cut faces need --aligned"
             )
         self.odds = 1 / (len(names) * counts[self.labels])
-        self.network = Lfhn(config, filters, len(names)).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.network = Lfhn(config, filters, len(names)).to(memory_format=torch.channels_last)
         others = [
             weight
             for weight in self.network.parameters()
             if weight.requires_grad and weight is not self.network.dense.weight
         ]
-        groups = [{"params": [self.network.dense.weight], "pace": _DENSE_PACE}, {"params": others}]
+        groups: list[dict[str, Any]] = [
+            {"params": [self.network.dense.weight], "pace": _DENSE_PACE},
+            {"params": others},
+        ]
         self.optimizer = torch.optim.Adam(groups, betas=(0.9, 0.99), fused=True)
         self.stateful = {"people": _People(self.names), "network": self.network, "optimizer": self.optimizer}
 

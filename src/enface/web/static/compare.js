@@ -33,4 +33,5 @@ function show({ match, score, threshold, far }) {
       ? `Two different people score above it about once in ${odds} comparisons.`
       : "These are probably different people, though a poor or covered photo can also score low.");
   card.hidden = false;
+  card.scrollIntoView({ block: "nearest" });
 }
