@@ -46,10 +46,10 @@ def test_too_few_faces_are_refused():
 
 
 @given(st.integers(0, 10**7))
-def test_a_search_of_any_size_is_held_to_ten_times_the_rate(people):
+def test_a_search_of_any_size_is_held_to_three_times_the_rate(people):
     rate = search_rate(1e-3, people)
     assert 0 < rate <= 1e-3
-    assert people * rate <= 1e-2 + 1e-12
+    assert people * rate <= 3e-3 + 1e-12
 
 
 def test_templates_weigh_photos_by_quality():

@@ -10,7 +10,7 @@ from enface.models.specs import Thresholds
 from enface.pipeline import Pipeline
 
 DEFAULT_FAR = 1e-3
-_FREE_COMPARISONS = 10
+_FREE_COMPARISONS = 3
 _HIGHEST = 0.999
 
 
@@ -56,7 +56,7 @@ def check_rate(far: float) -> None:
 
 
 def search_rate(far: float, people: int) -> float:
-    """The rate for one comparison, such that a search of any size names a stranger at most 10 x `far` of the time."""
+    """The rate for one comparison, such that a search of any size names a stranger about 3 x `far` of the time."""
     check_rate(far)
     return far * min(1, _FREE_COMPARISONS / max(people, 1))
 

@@ -21,7 +21,7 @@ class DetectorConfig(TrainConfig):
     layerwise_learning_rate: PositiveFloat = 1e-2
     layerwise_share: float = Field(0.25, ge=0, le=1)
     """The share of the run in which each layer learns alone. It needs a teacher of YuNet-n's shape."""
-    negative_weight: NonNegativeFloat = 4.0
+    negative_weight: NonNegativeFloat = 3.0
     """Of a false face in a scene, against a missed one."""
-    min_score: Rate = 0.66
+    min_score: Rate = 0.63
     """Written into the pack: the score from which a candidate counts as a face."""
