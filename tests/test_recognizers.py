@@ -1,5 +1,7 @@
 import json
+import os
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -83,3 +85,15 @@ def test_dlib_comes_with_thresholds(heads, mode):
     model = enface.load(recognizer="dlib", mode=mode)
     assert model.verify(HOPPER, varied(heads["grace"], 0))
     assert not model.verify(HOPPER, CAMERA)
+
+
+def test_a_real_download_reaches_the_runtime(monkeypatch):
+    """No face model is small and open enough to fetch in a test, so this text model gets as far as its inputs."""
+    if not os.environ.get("CI"):
+        pytest.skip("downloads 23 MB; set CI=1 to run it")
+    text_model = replace(
+        recognizers.HUB_MODELS["auraface"], repository="Xenova/all-MiniLM-L6-v2", file="onnx/model_quantized.onnx"
+    )
+    monkeypatch.setitem(recognizers.HUB_MODELS, "auraface", text_model)
+    with pytest.raises(enface.PackError, match=r"model_quantized\.onnx: takes tensor\(int64\)"):
+        enface.load(recognizer="auraface").embed(HOPPER)

@@ -54,6 +54,7 @@ def test_fnm_trains_resumes_and_exports_a_pack(run, faces, tmp_path):
     assert list(tmp_path.glob("curves/events*"))
     model = enface.load(tmp_path)
     assert len(model.detect(model.normalize(faces / "0/0.jpg"))) == 1
+    assert set(model.pack.manifest.thresholds) <= {"raw", "dlib/raw"}  # The others were fitted to other portraits.
     assert "other settings (seed)" in run(*command, "--seed", 5).err
 
 

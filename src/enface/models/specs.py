@@ -119,5 +119,10 @@ class Manifest(Record):
         return self
 
     @property
+    def raw_thresholds(self) -> dict[str, Thresholds]:
+        """Those that still hold when portraits are drawn another way."""
+        return {matcher: curves for matcher, curves in self.thresholds.items() if matcher.endswith("raw")}
+
+    @property
     def models(self) -> list[ModelSpec]:
         return [spec for spec in (getattr(self, role) for role in ROLES) if spec]

@@ -123,6 +123,4 @@ class AdapterTrainer:
             "licence": self.config.licence,
         }
         part = Part(to_onnx(self.network, {"foreign": self.foreign[:3]}, ["embedding"]), fields)
-        # Raw thresholds never touch the decoder, so they still hold.
-        raw = {key: value for key, value in pack.manifest.thresholds.items() if key.endswith("raw")}
-        return write_pack(folder, pack.parts() | {"adapter": part}, raw)
+        return write_pack(folder, pack.parts() | {"adapter": part}, pack.manifest.raw_thresholds)

@@ -136,9 +136,7 @@ class DetectorTrainer:
         example = _to_input(self._sample_pictures(3)).contiguous()
         graph = to_onnx(self.student, {"picture": example}, OUTPUT_NAMES, half=False, free_size=True)
         fields = {"pixels": PIXELS, "min_score": self.config.min_score, "licence": self.config.licence}
-        return write_pack(
-            folder, self.pack.parts("encoder", "appearance", "decoder") | {"detector": Part(graph, fields)}
-        )
+        return write_pack(folder, self.pack.parts() | {"detector": Part(graph, fields)}, self.pack.manifest.thresholds)
 
 
 def _to_input(pictures: Pixels) -> Tensor:

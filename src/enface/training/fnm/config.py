@@ -53,9 +53,9 @@ class FnmConfig(TrainConfig):
     batch: int = Field(3, ge=2)
     """Wild faces a step."""
     normal_batch: int = Field(3, ge=2)
-    learning_rate: PositiveFloat = 1.5e-3
+    learning_rate: PositiveFloat = 1e-3
     decay_learning_rate: bool = True
-    adversarial_weight: NonNegativeFloat = 0.003
+    adversarial_weight: NonNegativeFloat = 0.005
     identity_weight: NonNegativeFloat = 0.1
     pixel_weight: NonNegativeFloat = 10.0
     """Of the mean absolute error of pixels in 0..1."""

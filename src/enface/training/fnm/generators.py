@@ -35,6 +35,8 @@ class Batch:
     """(normal, 3, 224, 224): what the normal rows should be, pixel for pixel."""
     identity_error: Tensor
     pixel_error: Tensor
+    drift: Tensor | float = 0.0
+    """How far the wild rows have moved from their first-stage drafts."""
 
 
 class PaperGenerator:
@@ -141,8 +143,9 @@ class BasisGenerator:
             drafts = bases.texture(torch.cat([coefficients, own + 0.15 * torch.randn_like(own)]))
         sharpened, grain = self.decoder.refiner(drafts)
         textures, real = sharpened + grain, self._real_textures(normal)
-        # The expert may only change the face itself. It would paint the photo's collar and background around it.
-        from_wild = textures[:wild_count].detach().lerp(textures[:wild_count], _FACE)
+        # The critics and the expert may only change the face itself. Around it they paint collars and blotches.
+        textures = textures.detach().lerp(textures, _FACE)
+        from_wild = textures[:wild_count]
         with full_precision():
             portraits = warped(bases.on_backdrop(from_wild, frame.SIZE), bases.flow(coefficients))
         seen = self.expert(disturbed_view(portraits, self.expert.size))
@@ -150,7 +153,14 @@ class BasisGenerator:
         pixels = pixel_error(plain * emphasis, real * emphasis)
         # Much of a real face's detail is lines and edges. Made up with grain, it would be sandpaper.
         grained = plain.detach() + grain[wild_count:, :3] * (1 + 1.5 * _FACE)
-        return Batch(textures[:, :3], real, identity_error(seen, embeddings), pixels + detail_error(grained, real))
+        # Nothing else holds a wild face to its draft, and left free the critics give everyone wrinkles.
+        change = sharpened[:wild_count, :3] - functional.interpolate(
+            drafts[:wild_count, :3], frame.SIZE, mode="bilinear"
+        )
+        drift = 0.1 * change.abs().mean() + 0.2 * functional.avg_pool2d(change, 4).abs().mean()
+        return Batch(
+            textures[:, :3], real, identity_error(seen, embeddings), pixels + detail_error(grained, real), drift
+        )
 
     def _real_textures(self, rows: Indices) -> Tensor:
         return _mirror_some(to_tensor(self.studio.textures[rows, ..., :3]))

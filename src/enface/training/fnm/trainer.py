@@ -69,7 +69,11 @@ class FnmTrainer:
         self.critic_optimizer = _adam(self.critics, config.weight_decay)
         networks = {"generator": self.generator.trained, "critics": self.critics, "average": self.average}
         if config.start_from:
-            continue_from(config.start_from, networks)
+            # Without attention there is one critic, so an earlier run's five do not fit.
+            continue_from(
+                config.start_from,
+                {name: part for name, part in networks.items() if config.attention or name != "critics"},
+            )
         self.stateful = networks | {
             "decoder_optimizer": self.decoder_optimizer,
             "critic_optimizer": self.critic_optimizer,
@@ -105,6 +109,7 @@ class FnmTrainer:
         loss = config.identity_weight * batch.identity_error - config.adversarial_weight * wasserstein(
             0.0, scores[: config.batch], scores[config.batch :]
         )
+        loss = loss + config.pixel_weight * batch.drift
         if config.pixel_loss:
             figures["pixel"] = batch.pixel_error
             loss = loss + config.pixel_weight * figures["pixel"]
@@ -139,7 +144,7 @@ class FnmTrainer:
             parts = export_generator(self.generator, to_tensor(self.sample_crops[:3]), self.config.licence)
         if self.config.expert.is_named:
             return write_pack(folder, self.pack.parts("detector") | {"encoder": self.expert.to_part()} | parts)
-        return write_pack(folder, self.pack.parts("detector", "encoder") | parts, self.pack.manifest.thresholds)
+        return write_pack(folder, self.pack.parts("detector", "encoder") | parts, self.pack.manifest.raw_thresholds)
 
     @contextmanager
     def _averaged(self) -> Iterator[None]:
