@@ -47,6 +47,20 @@ def test_groups_find_people_as_they_are_typed(tmp_path):
     assert read_groups(tmp_path / "t.csv", ["Ada_Lovelace", "007", "008"]) == {"sex=f": {"Ada_Lovelace", "007"}}
 
 
+@pytest.mark.parametrize(
+    ("first", "second", "group"),
+    [
+        ("Male.", "\uff4dale", "male"),
+        ("Z\u00fcrich", "Zu\u0308rich", "z\u00fcrich"),
+        ("90.0", "9e1", "90"),
+        ("-0", "0", "0"),
+    ],
+)
+def test_spellings_of_one_value_are_one_group(tmp_path, first, second, group):
+    (tmp_path / "t.csv").write_text(f"name,kind\na,{first}\nb,{second}\n", "utf-8")
+    assert read_groups(tmp_path / "t.csv", "ab") == {f"kind={group}": {"a", "b"}}
+
+
 @pytest.mark.parametrize("text", ["=1+1", "+1", "-x", "@SUM(A1)", " =1", "\t=1", "007", "1/2", "1e5", "TRUE"])
 def test_written_text_stays_text(tmp_path, text):
     with writing_table(tmp_path / "t.csv") as table:

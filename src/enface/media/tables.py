@@ -5,7 +5,7 @@ import io
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -34,9 +34,22 @@ def read_table(path: Path, keys: Sequence[str]) -> list[dict[str, str]]:
         raise ConfigError(f"{path}: {explain(error)}") from error
 
 
+def caseless(text: str) -> str:
+    """Equal for text that differs only in letter case, spacing or how its characters are composed."""
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+
+
+def category(cell: str) -> str:
+    """One spelling of a label's value, so that `Male.` and `male`, or `90.0` and `90`, are one group."""
+    text = caseless(cell).removesuffix(".")
+    with suppress(ValueError):
+        return f"{float(text) + 0:.15g}"
+    return text
+
+
 def folded(label: str) -> str:
     """Equal for a folder's name and the ways people type it, or a spreadsheet saves it: 007 is 7."""
-    words = " ".join(unicodedata.normalize("NFC", label).casefold().replace("_", " ").removeprefix("'").split())
+    words = caseless(label.replace("_", " ").removeprefix("'"))
     return words.lstrip("0") or "0" if words.isdecimal() else words
 
 

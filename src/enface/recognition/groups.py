@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from enface.errors import ConfigError
-from enface.media.tables import folded, read_table
+from enface.media.tables import category, folded, read_table
 
 log = logging.getLogger(__name__)
 
@@ -25,9 +25,7 @@ def read_groups(path: Path, people: Iterable[str]) -> dict[str, set[str]]:
             continue
         for column, value in row.items():
             if value:
-                groups.setdefault(f"{column}={' '.join(value.casefold().split())}", set()).update(
-                    folders[folded(person)]
-                )
+                groups.setdefault(f"{column}={category(value)}", set()).update(folders[folded(person)])
     if not groups:
         raise ConfigError(f"{path}: gives a group to none of the people in the folder")
     return dict(sorted(groups.items()))

@@ -11,7 +11,7 @@ from enface.errors import ConfigError
 from enface.evaluation.benchmark import Benchmark, Features, Numbering, Result, Sample, Trial
 from enface.evaluation.trials import SearchTrial, TemplatePairTrial, TemplateSet
 from enface.media.folders import find_people
-from enface.media.tables import folded, read_table
+from enface.media.tables import caseless, category, folded, read_table
 from enface.recognition.groups import PERSON_COLUMNS
 
 _PHOTO_COLUMNS = ("path", "file", "filename", "photo", "image")
@@ -110,12 +110,12 @@ def _labels_by_photo(path: Path, root: Path, photos: dict[Path, str]) -> dict[Pa
     known: dict[str, list[Path]] = {}
     for photo, person in photos.items():
         relative = photo.relative_to(root).as_posix()
-        for key in {relative.casefold(), photo.name.casefold()} if column in _PHOTO_COLUMNS else {folded(person)}:
+        for key in {caseless(relative), caseless(photo.name)} if column in _PHOTO_COLUMNS else {folded(person)}:
             known.setdefault(key, []).append(photo)
     labels: dict[Path, dict[str, str]] = {}
     for row in table:
         if column in _PHOTO_COLUMNS:
-            parts = PurePosixPath(row[column].replace("\\", "/").casefold()).parts
+            parts = PurePosixPath(caseless(row[column]).replace("\\", "/")).parts
             endings = ["/".join(parts[start:]) for start in range(max(len(parts) - 1, 1))]
             matches = next((known[ending] for ending in endings if ending in known), [])
         else:
@@ -123,9 +123,7 @@ def _labels_by_photo(path: Path, root: Path, photos: dict[Path, str]) -> dict[Pa
         if not matches or (column in _PHOTO_COLUMNS and len(matches) > 1):
             raise ConfigError(f"{path}: {row[column]!r} matches {len(matches)} photos in {root}")
         values = {
-            name: " ".join(value.casefold().split())
-            for name, value in row.items()
-            if name not in (*_PHOTO_COLUMNS, *PERSON_COLUMNS)
+            name: category(value) for name, value in row.items() if name not in (*_PHOTO_COLUMNS, *PERSON_COLUMNS)
         }
         for photo in matches:
             if labels.setdefault(photo, dict(values)) != values:
