@@ -39,14 +39,12 @@ def main(data, models, out, scale):
     if not normal.exists():
         gather_normal_set(data, teacher, leave_out, normal)
     faces = each("--photos", synthetic) + each("--people", labelled)
-    encoder = train("encoder", "encoder", 80, teacher, *faces, "--set=blockwise_share=0.55")
-    detector = train(
-        "detector", "detector", 22, encoder, *each("--faces", synthetic + labelled), "--scenes", data / "scenes"
-    )
-    sets = "--normal", normal, *each("--wild", synthetic + labelled)
-    decoder = train("fnm", "decoder", 70, detector, *sets)
+    encoder = train("encoder", "encoder", 66, teacher, *faces, "--set=blockwise_share=0.5")
+    decoder = train("fnm", "decoder", 45, encoder, "--normal", normal, *each("--wild", synthetic + labelled))
+    mosaics = *each("--faces", synthetic + labelled), "--scenes", data / "scenes"
+    detector = train("detector", "detector", 20, decoder, *mosaics, "--set=layerwise_share=0.15")
     people = [path for pattern in CALIBRATION_PEOPLE for path in sorted(data.glob(pattern))]
-    print(calibrate(decoder, [path for path in people if path.name not in test_people], out / "pack").folder)
+    print(calibrate(detector, [path for path in people if path.name not in test_people], out / "pack").folder)
 
 
 if __name__ == "__main__":

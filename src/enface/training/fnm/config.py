@@ -55,7 +55,7 @@ class FnmConfig(TrainConfig):
     normal_batch: int = Field(3, ge=2)
     learning_rate: PositiveFloat = 1e-3
     decay_learning_rate: bool = True
-    adversarial_weight: NonNegativeFloat = 0.005
+    adversarial_weight: NonNegativeFloat = 0.01
     identity_weight: NonNegativeFloat = 0.1
     pixel_weight: NonNegativeFloat = 10.0
     """Of the mean absolute error of pixels in 0..1."""

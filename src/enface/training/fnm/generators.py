@@ -35,8 +35,6 @@ class Batch:
     """(normal, 3, 224, 224): what the normal rows should be, pixel for pixel."""
     identity_error: Tensor
     pixel_error: Tensor
-    drift: Tensor | float = 0.0
-    """How far the wild rows have moved from their first-stage drafts."""
 
 
 class PaperGenerator:
@@ -142,31 +140,34 @@ class BasisGenerator:
             own[:, self.config.head_components :] *= 1 - 0.6 * torch.rand(len(own), 1)
             drafts = bases.texture(torch.cat([coefficients, own + 0.15 * torch.randn_like(own)]))
         sharpened, grain = self.decoder.refiner(drafts)
-        textures, real = sharpened + grain, self._real_textures(normal)
+        # Given the grain, the critics would scatter it over the cheeks.
+        textures, real = sharpened + grain.detach(), self._real_textures(normal)
         # The critics and the expert may only change the face itself. Around it they paint collars and blotches.
         textures = textures.detach().lerp(textures, _FACE)
         from_wild = textures[:wild_count]
         with full_precision():
             portraits = warped(bases.on_backdrop(from_wild, frame.SIZE), bases.flow(coefficients))
         seen = self.expert(disturbed_view(portraits, self.expert.size))
-        plain, emphasis = sharpened[wild_count:, :3], 0.5 + 1.5 * _FACE
-        pixels = pixel_error(plain * emphasis, real * emphasis)
+        # Within the face, the pixel loss mostly holds shading and colour. Pixel for pixel, it blurs the eyes.
+        plain, emphasis = sharpened[wild_count:, :3], 0.5 - 0.25 * _FACE
+        pixels = pixel_error(plain * emphasis, real * emphasis) + pixel_error(_shading(plain), _shading(real))
         # Much of a real face's detail is lines and edges. Made up with grain, it would be sandpaper.
         grained = plain.detach() + grain[wild_count:, :3] * (1 + 1.5 * _FACE)
         # Nothing else holds a wild face to its draft, and left free the critics give everyone wrinkles.
-        change = sharpened[:wild_count, :3] - functional.interpolate(
-            drafts[:wild_count, :3], frame.SIZE, mode="bilinear"
-        )
-        drift = 0.1 * change.abs().mean() + 0.2 * functional.avg_pool2d(change, 4).abs().mean()
-        return Batch(
-            textures[:, :3], real, identity_error(seen, embeddings), pixels + detail_error(grained, real), drift
-        )
+        drafted = functional.interpolate(drafts[:wild_count, :3], frame.SIZE, mode="bilinear")
+        drift = 0.4 * pixel_error(_shading(sharpened[:wild_count, :3]), _shading(drafted))
+        pixels = pixels + detail_error(grained, real) + drift
+        return Batch(textures[:, :3], real, identity_error(seen, embeddings), pixels)
 
     def _real_textures(self, rows: Indices) -> Tensor:
         return _mirror_some(to_tensor(self.studio.textures[rows, ..., :3]))
 
     def _draw_normal(self, count: int, random: Generator) -> Indices:
         return random.choice(len(self.studio.weights), count, p=self.studio.weights)
+
+
+def _shading(textures: Tensor) -> Tensor:
+    return functional.avg_pool2d(textures * _FACE, 8, 4)
 
 
 def _mirror_some(pictures: Tensor) -> Tensor:

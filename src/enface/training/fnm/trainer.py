@@ -109,7 +109,6 @@ class FnmTrainer:
         loss = config.identity_weight * batch.identity_error - config.adversarial_weight * wasserstein(
             0.0, scores[: config.batch], scores[config.batch :]
         )
-        loss = loss + config.pixel_weight * batch.drift
         if config.pixel_loss:
             figures["pixel"] = batch.pixel_error
             loss = loss + config.pixel_weight * figures["pixel"]
