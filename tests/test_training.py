@@ -28,6 +28,28 @@ def checkpoint(folder):
     return torch.load(folder / "checkpoint.pt", weights_only=True)
 
 
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+@pytest.mark.parametrize("kind", ["fnm", "encoder", "lfhn"])
+def test_a_run_begun_on_a_gpu_resumes_on_the_cpu(run, faces, tmp_path, kind):
+    inputs = {
+        "fnm": ["--normal", faces, "--wild", faces, "--set", SMALL_BASES],
+        "encoder": ["--people", faces, "--set", "batch=4"],
+        "lfhn": [faces],
+    }
+    command = ["train", kind, *inputs[kind], "-o", tmp_path]
+    assert run(*command, "--device", "cuda", "--minutes", 0.1).code == 0
+    first = checkpoint(tmp_path)
+    assert any(value.is_cuda for part in first["state"].values() if isinstance(part, dict) for value in part.values())
+    assert f"Resuming at step {first['steps']}" in run(*command, "--minutes", first["seconds"] / 60 + 0.01).err
+    assert checkpoint(tmp_path)["steps"] > first["steps"]
+
+
+def test_a_missing_gpu_is_an_error(run, faces, tmp_path, monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    outcome = run("train", "encoder", "--people", faces, "-o", tmp_path / "run", "--device", "cuda")
+    assert (outcome.code, "finds no GPU" in outcome.err, (tmp_path / "run").exists()) == (2, True, False)
+
+
 def test_fnm_trains_resumes_and_exports_a_pack(run, faces, tmp_path):
     command = (
         "train",

@@ -15,6 +15,7 @@ app = typer.Typer(help="Train models. Each run folder is also a --pack, and the 
 Run = Annotated[Path, Option("--output", "-o", metavar="RUN", help="The run's folder.")]
 Minutes = Annotated[float | None, Option("--minutes", help="Of training steps alone.")]
 Seed = Annotated[int | None, Option("--seed")]
+Device = Annotated[str | None, Option("--device", metavar="cpu|cuda", help="Default: cpu.")]
 ConfigFile = Annotated[Path | None, Option("--config", metavar="FILE.toml", help="Settings; options override them.")]
 Settings = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="One setting, in TOML.")]
 StartFrom = Annotated[Path | None, Option("--start-from", metavar="RUN", help="Continue an earlier run's networks.")]
@@ -33,6 +34,7 @@ def fnm(
     no_attention: Annotated[bool, Option("--no-attention", help="Ablation: one critic, not five.")] = False,
     minutes: Minutes = None,
     seed: Seed = None,
+    device: Device = None,
     start_from: StartFrom = None,
     pack: options.PackPath = None,
     aligned: options.Aligned = False,
@@ -48,6 +50,7 @@ def fnm(
         "normal": normal,
         "wild": wild,
         "preset": preset,
+        "device": device,
         "expert": _network(expert),
         "start_from": start_from,
         "pixel_loss": False if no_pixel_loss else None,
@@ -63,6 +66,7 @@ def lfhn(
     alexnet: Annotated[Path | None, Option(metavar="FILE", help="AlexNet weights for the frozen root.")] = None,
     minutes: Minutes = None,
     seed: Seed = None,
+    device: Device = None,
     pack: options.PackPath = None,
     aligned: options.Aligned = False,
     config: ConfigFile = None,
@@ -73,7 +77,7 @@ def lfhn(
         from enface.training.config import resolve_config
         from enface.training.lfhn.config import LfhnConfig
         from enface.training.lfhn.trainer import train_lfhn
-    given = _shared(minutes, seed, pack, aligned) | {"people": people, "alexnet": alexnet}
+    given = _shared(minutes, seed, pack, aligned) | {"people": people, "alexnet": alexnet, "device": device}
     say(str(train_lfhn(resolve_config(LfhnConfig, config, given, settings or ()), run).folder))
 
 
@@ -85,6 +89,7 @@ def encoder(
     teacher: Network = None,
     minutes: Minutes = None,
     seed: Seed = None,
+    device: Device = None,
     start_from: StartFrom = None,
     pack: options.PackPath = None,
     aligned: options.Aligned = False,
@@ -96,7 +101,7 @@ def encoder(
         from enface.training.config import resolve_config
         from enface.training.encoder.config import EncoderConfig
         from enface.training.encoder.trainer import train_encoder
-    given = _shared(minutes, seed, pack, aligned)
+    given = _shared(minutes, seed, pack, aligned) | {"device": device}
     given |= {"photos": photos, "people": people, "teacher": _network(teacher), "start_from": start_from}
     say(str(train_encoder(resolve_config(EncoderConfig, config, given, settings or ()), run).folder))
 

@@ -3,7 +3,7 @@
 import tomllib
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import AfterValidator, NonNegativeInt, PositiveFloat, ValidationError
 
@@ -25,6 +25,12 @@ class TrainConfig(Record):
     leave_out: list[str] = []
     """Folders or files not to train on, as glob patterns matched from the right: `Ada_Lovelace`, `cfp/22?`."""
     licence: str = "that of the photos and models it was trained from"
+
+
+class DeviceConfig(TrainConfig):
+    """For the trainers that a GPU speeds up."""
+
+    device: Literal["cpu", "cuda"] = "cpu"
 
 
 Config = TypeVar("Config", bound=TrainConfig)

@@ -16,8 +16,9 @@ from enface.arrays import Pixels
 from enface.errors import PackError, explain
 from enface.models.pack import Pack, Part
 from enface.models.specs import PixelFormat, Record
+from enface.training.device import fast_precision
 from enface.training.export import to_onnx, weights_of
-from enface.training.tensors import fast_precision, to_tensor
+from enface.training.tensors import to_tensor
 
 _UNKNOWN_LICENCE = "that of the weights it was made from"
 
@@ -45,7 +46,7 @@ class Expert(nn.Module):
     def __init__(self, network: nn.Module, fields: dict[str, Any]) -> None:
         """`fields` are those of the network's EncoderSpec; `dimensions` and `space` may be left to work out."""
         super().__init__()
-        self.network = network.eval().to(memory_format=torch.channels_last)
+        self.network = network.eval().to(torch.get_default_device()).to(memory_format=torch.channels_last)
         for parameter in network.parameters():
             parameter.requires_grad_(False)
         self.size: int = fields["size"]
@@ -185,5 +186,5 @@ def _dequantised(stored: dict[str, Any]) -> dict[str, Tensor]:
 def fingerprint(network: nn.Module) -> str:
     digest = hashlib.sha256()
     for _, values in sorted(network.state_dict().items()):
-        digest.update(values.float().numpy().tobytes())
+        digest.update(values.float().numpy(force=True).tobytes())
     return digest.hexdigest()[:16]

@@ -3,6 +3,7 @@
 import io
 import warnings
 from collections.abc import Sequence
+from copy import deepcopy
 
 import numpy as np
 import onnx
@@ -12,11 +13,13 @@ from torch import Tensor, nn
 
 from enface.errors import PackError
 from enface.models.session import open_session
+from enface.training.device import computing_on
 
 _HALF_SUFFIX = ".half"
 _TOLERANCE = 0.01  # Root-mean-square error over the output's own size; half-precision weights use about a tenth.
 
 
+@computing_on("cpu")
 def to_onnx(
     module: nn.Module,
     inputs: dict[str, Tensor],
@@ -26,7 +29,7 @@ def to_onnx(
     free_size: bool = False,
 ) -> bytes:
     """Export with a free batch size. Weights keep their names, and with `half` are stored in 16 bits."""
-    module.eval()
+    module, inputs = deepcopy(module).cpu().eval(), {name: example.cpu() for name, example in inputs.items()}
     axes = {name: {0: "batch"} for name in [*inputs, *outputs]}
     if free_size:
         axes |= {name: {0: "batch", 2: "height", 3: "width"} for name in inputs}

@@ -27,11 +27,10 @@ class Soap(torch.optim.Optimizer):
                     if parameter.ndim > 1:
                         parameter.mul_(1 - group["lr"] * group["weight_decay"])
                     gradient = parameter.grad.reshape(len(parameter), -1)
-                    size = max(float(parameter.norm()) / parameter.numel() ** 0.5, 0.005) if group["relative"] else 1
-                    parameter.sub_(
-                        _direction(gradient, self.state[parameter]).view(parameter.shape),
-                        alpha=group["lr"] * size,
-                    )
+                    direction = _direction(gradient, self.state[parameter]).view(parameter.shape)
+                    if group["relative"]:
+                        direction *= (parameter.norm() / parameter.numel() ** 0.5).clamp(min=0.005)
+                    parameter.sub_(direction, alpha=group["lr"])
 
 
 def descend(optimizer: torch.optim.Optimizer, loss: Tensor, rate: float) -> None:
@@ -63,7 +62,8 @@ def _direction(gradient: Tensor, state: dict[str, Any]) -> Tensor:
         if count in (0, 3, 10, 20) or count % _REFRESH_STEPS == 0:
             covariance = state[f"covariance{side}"]
             scaled = covariance / covariance.diagonal().mean().clamp(min=1e-30) + 1e-4 * torch.eye(len(covariance))
-            basis = torch.linalg.eigh(scaled).eigenvectors
+            # CUDA's single-precision solver may not converge on many equal eigenvalues.
+            basis = torch.linalg.eigh(scaled.double() if scaled.is_cuda else scaled).eigenvectors.float()
             if count:
                 change = state[f"basis{side}"].T @ basis
                 state["mean"] = _rotate(state["mean"], change, side)

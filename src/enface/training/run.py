@@ -84,7 +84,7 @@ def run_training(folder: Path, config: TrainConfig, build: Callable[[Path], Trai
 def continue_from(folder: Path, networks: Mapping[str, torch.nn.Module]) -> None:
     """Load these networks, by name, from an earlier run's checkpoint."""
     try:
-        state = torch.load(folder / CHECKPOINT, weights_only=True)["state"]
+        state = torch.load(folder / CHECKPOINT, "cpu", weights_only=True)["state"]
         for name, network in networks.items():
             network.load_state_dict(state[name])
     except OSError as error:
@@ -108,7 +108,7 @@ def _claimed(folder: Path, config: TrainConfig) -> Iterator[None]:
     try:
         if (folder / CHECKPOINT).exists():
             stored = json.loads(path.read_bytes())
-            changed = [key for key in fields if key != "minutes" and stored.get(key) != fields[key]]
+            changed = [key for key in fields if key not in ("minutes", "device") and stored.get(key) != fields[key]]
             if changed:
                 raise ConfigError(
                     f"{folder}: was started with other settings ({', '.join(changed)}); choose a new folder"
@@ -144,7 +144,7 @@ def _save(trainer: Trainer, folder: Path, steps: int, seconds: float) -> None:
 def _restore(trainer: Trainer, path: Path) -> tuple[int, float]:
     if not path.exists():
         return 0, 0.0
-    checkpoint = torch.load(path, weights_only=True)
+    checkpoint = torch.load(path, "cpu", weights_only=True)
     for name, holder in trainer.stateful.items():
         holder.load_state_dict(checkpoint["state"][name])
     log.info("Resuming at step %d", checkpoint["steps"])

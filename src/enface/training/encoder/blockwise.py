@@ -8,9 +8,9 @@ import torch
 from numpy.random import Generator
 from torch import Tensor, nn
 
+from enface.training.device import fast_precision
 from enface.training.distillation import Sensitivity, recording
 from enface.training.optimizer import Soap, descend
-from enface.training.tensors import fast_precision
 
 _BLOCK_NAMES = re.compile(r"stem|stages\.\d+\.(downsample|blocks\.\d+)|head")
 _KEPT_VALUES = 2**23  # Of each block's recent inputs.
@@ -49,7 +49,7 @@ class BlockwiseTutor:
             recent.extend(zip(given, wanted, strict=True))
             while len(recent) > max(_KEPT_VALUES // given[0].numel(), 1):
                 recent.popleft()
-        needs = errors.detach().double().numpy() ** 1.5 + 1e-30
+        needs = errors.detach().double().numpy(force=True) ** 1.5 + 1e-30
         for block in random.choice(len(needs), _DRILLS, p=needs / needs.sum()):
             recent = self._recent[block]
             rows = random.integers(

@@ -4,11 +4,11 @@ from typing import Self
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
 
-from enface.training.config import Location, TrainConfig
+from enface.training.config import DeviceConfig, Location
 from enface.training.expert import ExpertConfig
 
 
-class EncoderConfig(TrainConfig):
+class EncoderConfig(DeviceConfig):
     photos: list[Location] = []
     """Folders of unlabelled photos."""
     people: list[Location] = []

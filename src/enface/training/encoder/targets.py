@@ -20,7 +20,7 @@ def person_targets(embeddings: Tensor, yaws: Floats, people: Sequence[Hashable],
     """
     numbers: dict[Hashable, int] = {}
     labels = torch.tensor([numbers.setdefault(person, len(numbers)) for person in people])
-    frontal = torch.from_numpy(np.abs(yaws) < _FRONTAL_YAW)
+    frontal = torch.as_tensor(np.abs(yaws) < _FRONTAL_YAW)
     sums = embeddings.new_zeros(len(numbers), embeddings.shape[1]).index_add_(0, labels[frontal], embeddings[frontal])
     centres = functional.normalize(sums)[labels]
     trusted = (centres * embeddings).sum(1) > _SAME_PERSON_COSINE

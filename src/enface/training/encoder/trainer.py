@@ -21,6 +21,7 @@ from enface.models.pack import Pack, write_pack
 from enface.pipeline import Pipeline
 from enface.training import augment
 from enface.training.cache import cached_arrays, job_name
+from enface.training.device import computing_on, fast_precision
 from enface.training.distillation import recording
 from enface.training.encoder.blockwise import BlockwiseTutor, blocks_of
 from enface.training.encoder.config import EncoderConfig
@@ -29,7 +30,7 @@ from enface.training.expert import Expert, fingerprint, load_expert
 from enface.training.faces import cut_faces, list_photos, pose_balanced_odds
 from enface.training.optimizer import Soap, descend, ramp
 from enface.training.run import continue_from, run_training
-from enface.training.tensors import fast_precision, to_tensor
+from enface.training.tensors import to_tensor
 
 _MARGIN = 8  # Spare pixels around each crop, so that jitter shows more photo and not black.
 
@@ -42,8 +43,9 @@ def train_encoder(config: EncoderConfig, folder: Path) -> Pack:
     if not timm.is_model(config.student):
         raise ConfigError(f"student: timm has no model named {config.student}")
     pack = Pack.open(config.pack)
-    teacher = load_expert(config.teacher, pack)
-    return run_training(folder, config, partial(EncoderTrainer, config, pack, teacher, photos, labelled))
+    with computing_on(config.device):
+        teacher = load_expert(config.teacher, pack)
+        return run_training(folder, config, partial(EncoderTrainer, config, pack, teacher, photos, labelled))
 
 
 class EncoderTrainer:
@@ -85,12 +87,12 @@ class EncoderTrainer:
     def _improved_embeddings(self, labelled: list[FoundPhoto], cache: Path) -> Tensor:
         clean = self.faces.crops[:, _MARGIN:-_MARGIN, _MARGIN:-_MARGIN]
         name = job_name(self.faces.name, fingerprint(self.teacher))
-        stored = cached_arrays(cache / name, lambda: {"embeddings": self.teacher.embed_all(clean).numpy()})
+        stored = cached_arrays(cache / name, lambda: {"embeddings": self.teacher.embed_all(clean).numpy(force=True)})
         folders = {
             photo: photo.path.parents[len(photo.relative.parts) - 2] for photo in labelled if photo.relative.parent.name
         }
         people = [folders.get(photo, photo.path) for photo in self.faces.photos]
-        return person_targets(torch.from_numpy(stored["embeddings"]), self.yaws, people, self.config.pull)
+        return person_targets(torch.as_tensor(stored["embeddings"]), self.yaws, people, self.config.pull)
 
     def _draw(self, count: int, random: Generator) -> Indices:
         return random.choice(len(self.faces), count, p=self.odds)

@@ -61,7 +61,7 @@ class FaceBases(nn.Module):
         and so cannot mottle the hair.
         """
         # Softer than the critics' weights: a blurred photo still shows what faces are like.
-        weights = functional.normalize(torch.from_numpy(studio.weights).float().sqrt(), p=1, dim=0)
+        weights = functional.normalize(torch.as_tensor(studio.weights).float().sqrt(), p=1, dim=0)
         self.texture_mean.copy_(weights @ self._symmetric_halves(studio)[0])
         self.project(studio, fit_with=weights)
 
@@ -84,7 +84,7 @@ class FaceBases(nn.Module):
 
     def _symmetric_halves(self, studio: StudioSet) -> tuple[Tensor, Tensor]:
         textures = to_tensor([resize(texture, TEXTURE_SIZE, TEXTURE_SIZE) for texture in studio.textures])
-        flows = torch.from_numpy(studio.flows).permute(0, 3, 1, 2)
+        flows = torch.as_tensor(studio.flows).permute(0, 3, 1, 2)
         return _left_half(textures + textures.flip(3)) / 2, _left_half(flows + flows.flip(3) * self.mirror_flow) / 2
 
 
@@ -102,7 +102,7 @@ def _left_half(pictures: Tensor) -> Tensor:
 
 
 def _face_mask(size: int, channels: list[int]) -> Tensor:
-    return _left_half(torch.from_numpy(oval(size, 130, 62, 76, 20)) * torch.tensor(channels)[None, :, None, None])
+    return _left_half(torch.as_tensor(oval(size, 130, 62, 76, 20)) * torch.tensor(channels)[None, :, None, None])
 
 
 def _components(rows: Tensor, weights: Tensor, count: int, emphasis: Tensor | float) -> Tensor:

@@ -10,8 +10,8 @@ from enface.geometry import estimate_yaw
 
 _ONE_SIDE_YAW = 20  # Past this, the far side of the face is out of sight.
 _STEPS = np.stack(np.meshgrid(np.linspace(0, 1, 4), np.linspace(0, 1, 4)), -1).reshape(-1, 2).T
-_TO_LUMA_CHROMA = torch.tensor([[0.3, 0.59, 0.11], [0.7, -0.59, -0.11], [-0.3, -0.59, 0.89]])
-_REGION_WEIGHTS = torch.tensor([1.0, 0.4, 0.55])[:, None]
+_TO_LUMA_CHROMA = [[0.3, 0.59, 0.11], [0.7, -0.59, -0.11], [-0.3, -0.59, 0.89]]
+_REGION_WEIGHTS = [[1.0], [0.4], [0.55]]
 
 
 def colour_places(landmarks: Floats) -> Floats:
@@ -44,7 +44,7 @@ def read_colours(pictures: Tensor, places: Tensor, size: int) -> Tensor:
 def photo_colouring(samples: Tensor) -> Tensor:
     """(N, 3 regions, 3) luma and two chromas from `read_colours` of photos; NaN where a photo cannot tell."""
     beyond_photo = (samples < -0.999).all(-1, keepdim=True)
-    colours = (samples @ _TO_LUMA_CHROMA.T).masked_fill(beyond_photo, torch.nan).nanmedian(2).values
+    colours = (samples @ torch.tensor(_TO_LUMA_CHROMA).T).masked_fill(beyond_photo, torch.nan).nanmedian(2).values
     colours[beyond_photo.float().mean((2, 3)) > 0.6] = torch.nan
     # Skin is redder than grey under any plain light. If it is not, the photo is monochrome or tinted.
     redness = colours[:, 0, 1] / (colours[:, 0, 0] + 1.1)
@@ -54,6 +54,6 @@ def photo_colouring(samples: Tensor) -> Tensor:
 
 def colouring_error(samples: Tensor, wanted: Tensor) -> Tensor:
     """The mean error of `read_colours` of portraits against `photo_colouring`, where that is known."""
-    colours = samples.mean(2) @ _TO_LUMA_CHROMA.T
+    colours = samples.mean(2) @ torch.tensor(_TO_LUMA_CHROMA).T
     errors = (colours - torch.where(wanted.isnan(), colours.detach(), wanted)).abs()
-    return (errors * _REGION_WEIGHTS).sum((1, 2)).mean() / 2
+    return (errors * torch.tensor(_REGION_WEIGHTS)).sum((1, 2)).mean() / 2

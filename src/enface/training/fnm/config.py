@@ -5,7 +5,7 @@ from typing import Any, Literal, Self
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from enface.models.specs import Record
-from enface.training.config import Location, TrainConfig, merged
+from enface.training.config import DeviceConfig, Location, merged
 from enface.training.expert import ExpertConfig
 
 
@@ -39,7 +39,7 @@ class CriticConfig(Record):
     """For this many steps, the critics get this many updates each."""
 
 
-class FnmConfig(TrainConfig):
+class FnmConfig(DeviceConfig):
     """The defaults are the `cpu` preset."""
 
     preset: Literal["cpu", "paper"] = "cpu"

@@ -9,15 +9,14 @@ from torch.nn import functional
 from enface.training.fnm.config import CriticConfig
 from enface.training.fnm.frame import REGIONS, SIZE, oval
 
-# Hair and collars vary too much for small critics, which would answer them with blotches.
-_DETAIL_GAIN = 0.6 + 3.4 * torch.from_numpy(oval(SIZE, 134, 56, 64, 20))
-
 
 class Critics(nn.Module):
     def __init__(self, config: CriticConfig, attention: bool) -> None:
         """Without `attention`, only the whole picture has a critic."""
         super().__init__()
         self.config = config
+        # Hair and collars vary too much for small critics, which would answer them with blotches.
+        self.detail_gain = 0.6 + 3.4 * torch.as_tensor(oval(SIZE, 134, 56, 64, 20))
         self.by_region = nn.ModuleDict(
             {name: _critic(name, config) for name in REGIONS if attention or name == "whole"}
         )
@@ -27,7 +26,8 @@ class Critics(nn.Module):
         if self.config.detail_only:
             shading = functional.interpolate(functional.avg_pool2d(portraits, 8), SIZE, mode="bilinear")
             # Shifted at random, since strided convolutions would otherwise print their grid on the faces.
-            portraits = ((portraits - shading) * _DETAIL_GAIN).roll(torch.randint(-4, 4, (2,)).tolist(), (2, 3))
+            shifts = torch.randint(-4, 4, (2,), device="cpu").tolist()
+            portraits = ((portraits - shading) * self.detail_gain).roll(shifts, (2, 3))
         portraits = portraits.contiguous(memory_format=torch.channels_last)
         return torch.cat(
             [critic(portraits[:, :, *REGIONS[name]]) for name, critic in self.by_region.items()], 1

@@ -18,6 +18,7 @@ from enface.media.folders import FoundPhoto
 from enface.pipeline import Pipeline
 from enface.training import augment
 from enface.training.cache import cached_arrays, job_name
+from enface.training.device import fast_precision
 from enface.training.expert import Expert, fingerprint
 from enface.training.faces import cut_faces, cut_heads, pose_balanced_odds
 from enface.training.fnm import frame
@@ -25,7 +26,7 @@ from enface.training.fnm.appearance import hidden_features
 from enface.training.fnm.colouring import colour_places, photo_colouring, read_colours
 from enface.training.fnm.matting import MARGIN
 from enface.training.fnm.studio import StudioSet, make_studio_set
-from enface.training.tensors import fast_precision, to_tensor
+from enface.training.tensors import to_tensor
 
 log = logging.getLogger(__name__)
 
@@ -55,14 +56,14 @@ class WildSet:
     def described_by(self, expert: Expert) -> Descriptions:
         name = job_name(self.faces.name, fingerprint(expert))
         arrays = cached_arrays(self._cache / name, partial(describe, self.crops, expert))
-        return Descriptions(**{key: torch.from_numpy(values) for key, values in arrays.items()})
+        return Descriptions(**{key: torch.as_tensor(values) for key, values in arrays.items()})
 
     def colouring(self) -> Tensor:
         """Each photo's `photo_colouring`."""
         return torch.cat([self._colouring(np.array(rows)) for rows in batches(range(len(self.faces)), 64)])
 
     def _colouring(self, rows: Indices) -> Tensor:
-        places = torch.from_numpy(np.stack([colour_places(points) for points in self.faces.landmarks[rows]]))
+        places = torch.as_tensor(np.stack([colour_places(points) for points in self.faces.landmarks[rows]]))
         return photo_colouring(read_colours(to_tensor(self.faces.crops[rows]), places, self.faces.crops.shape[1]))
 
 
@@ -99,7 +100,7 @@ def describe(crops: Pixels, expert: Expert) -> dict[str, np.ndarray]:
             maps_badly_lit = expert.describe(badly_lit(some, random))[1]
         described.append((embeddings, hidden_features(maps), hidden_features(maps_badly_lit)))
     columns = zip(fields(Descriptions), zip(*described, strict=True), strict=True)
-    return {field.name: torch.cat(values).numpy() for field, values in columns}
+    return {field.name: torch.cat(values).numpy(force=True) for field, values in columns}
 
 
 def badly_lit(crops: Pixels, random: Generator) -> Tensor:

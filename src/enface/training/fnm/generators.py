@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from enface.arrays import Indices
+from enface.training.device import fast_precision, full_precision
 from enface.training.expert import Expert
 from enface.training.fnm import frame
 from enface.training.fnm.appearance import FeatureMap, TraitsAndColours, hidden_features
@@ -20,9 +21,8 @@ from enface.training.fnm.decoders import BasisDecoder, PaperDecoder
 from enface.training.fnm.grain import detail_error, grain_patterns
 from enface.training.fnm.losses import disturbed_view, identity_error, pixel_error
 from enface.training.fnm.traits import TraitReader, shared_with_look_alikes
-from enface.training.tensors import fast_precision, full_precision, to_tensor
+from enface.training.tensors import to_tensor
 
-_FACE = torch.from_numpy(frame.oval(frame.SIZE, 134, 54, 64, 16))
 _RIDGE = 0.005
 _CARICATURE = 1.25  # Regression shrinks toward the average face; this undoes that for the traits.
 
@@ -80,8 +80,9 @@ class BasisGenerator:
         self.trained = nn.ModuleDict(
             {"traits": self.traits, "colours": self.appearance.colours, "decoder": self.decoder}
         )
-        self._normal_hidden = torch.from_numpy(describe(normal.crops(expert.size), expert)["hidden"])
-        self._places = torch.from_numpy(colour_places(frame.LANDMARKS))
+        self._normal_hidden = torch.as_tensor(describe(normal.crops(expert.size), expert)["hidden"])
+        self._face = torch.as_tensor(frame.oval(frame.SIZE, 134, 54, 64, 16))
+        self._places = torch.as_tensor(colour_places(frame.LANDMARKS))
 
     # These wait until first used, when an earlier run's bases and traits may have been loaded.
     @cached_property
@@ -91,7 +92,7 @@ class BasisGenerator:
     @cached_property
     def typical(self) -> Tensor:
         """The (33, count) regression from traits and a constant to the coefficients of normal faces."""
-        roots = torch.from_numpy(self.studio.weights).float()[:, None] ** 0.25
+        roots = torch.as_tensor(self.studio.weights).float()[:, None] ** 0.25
         traits = functional.pad(self.traits(self._normal_hidden), (0, 1), value=1.0) * roots
         ridge = _RIDGE * roots.square().sum() * torch.eye(traits.shape[1])
         return torch.linalg.solve(traits.T @ traits + ridge, traits.T @ (self.normal_coefficients.clamp(-4, 4) * roots))
@@ -143,19 +144,19 @@ class BasisGenerator:
         # Given the grain, the critics would scatter it over the cheeks.
         textures, real = sharpened + grain.detach(), self._real_textures(normal)
         # The critics and the expert may only change the face itself. Around it they paint collars and blotches.
-        textures = textures.detach().lerp(textures, _FACE)
+        textures = textures.detach().lerp(textures, self._face)
         from_wild = textures[:wild_count]
         with full_precision():
             portraits = warped(bases.on_backdrop(from_wild, frame.SIZE), bases.flow(coefficients))
         seen = self.expert(disturbed_view(portraits, self.expert.size))
         # Within the face, the pixel loss mostly holds shading and colour. Pixel for pixel, it blurs the eyes.
-        plain, emphasis = sharpened[wild_count:, :3], 0.5 - 0.25 * _FACE
-        pixels = pixel_error(plain * emphasis, real * emphasis) + pixel_error(_shading(plain), _shading(real))
+        plain, emphasis = sharpened[wild_count:, :3], 0.5 - 0.25 * self._face
+        pixels = pixel_error(plain * emphasis, real * emphasis) + self._shading_error(plain, real)
         # Much of a real face's detail is lines and edges. Made up with grain, it would be sandpaper.
-        grained = plain.detach() + grain[wild_count:, :3] * (1 + 1.5 * _FACE)
+        grained = plain.detach() + grain[wild_count:, :3] * (1 + 1.5 * self._face)
         # Nothing else holds a wild face to its draft, and left free the critics give everyone wrinkles.
         drafted = functional.interpolate(drafts[:wild_count, :3], frame.SIZE, mode="bilinear")
-        drift = 0.4 * pixel_error(_shading(sharpened[:wild_count, :3]), _shading(drafted))
+        drift = 0.4 * self._shading_error(sharpened[:wild_count, :3], drafted)
         pixels = pixels + detail_error(grained, real) + drift
         return Batch(textures[:, :3], real, identity_error(seen, embeddings), pixels)
 
@@ -165,9 +166,8 @@ class BasisGenerator:
     def _draw_normal(self, count: int, random: Generator) -> Indices:
         return random.choice(len(self.studio.weights), count, p=self.studio.weights)
 
-
-def _shading(textures: Tensor) -> Tensor:
-    return functional.avg_pool2d(textures * _FACE, 8, 4)
+    def _shading_error(self, textures: Tensor, wanted: Tensor) -> Tensor:
+        return pixel_error(*(functional.avg_pool2d(pictures * self._face, 8, 4) for pictures in (textures, wanted)))
 
 
 def _mirror_some(pictures: Tensor) -> Tensor:

@@ -18,11 +18,11 @@ _CANDIDATES = 40
 
 def grain_patterns(studio: StudioSet) -> Tensor:
     """(1, PATTERNS, 224, 224) of about unit size: the fine detail of the sharpest heads with the most hair."""
-    rows = torch.from_numpy(studio.weights).argsort(descending=True)[:_CANDIDATES].numpy()
+    rows = torch.as_tensor(studio.weights).argsort(descending=True)[:_CANDIDATES].numpy(force=True)
     light = (to_tensor(studio.textures[rows, ..., :3]).mean(1, keepdim=True) + 1.2).log()
     detail = light - _smooth(light, 7)
     strength = _smooth(detail.abs(), 9)
-    around_face = 1 - torch.from_numpy(oval(SIZE, 135, 66, 85, 10))
+    around_face = 1 - torch.as_tensor(oval(SIZE, 135, 66, 85, 10))
     coverage = (strength.clamp(max=0.04) * around_face)[:, :, : SIZE // 2].mean((1, 2, 3))
     chosen = coverage.argsort(descending=True)[torch.arange(PATTERNS) % len(rows)]
     # What all heads share is eyes, nostrils and lips. Those belong to the person, and not to a pattern.

@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 
 from enface.arrays import Floats, Pixels
+from enface.batching import map_batches, usable_cores
 from enface.geometry import pull
 from enface.training.fnm.frame import BACKDROP, REGIONS, SIZE, oval
 from enface.training.fnm.matting import MARGIN, head_outline
@@ -27,7 +28,8 @@ class StudioSet:
 def make_studio_set(photos: Pixels) -> StudioSet:
     """From (N, 320, 320, 3) RGB faces: the portrait frame with MARGIN more on each side."""
     faces = photos[:, MARGIN:-MARGIN, MARGIN:-MARGIN]
-    outlines, weights = (np.stack(values) for values in zip(*map(head_outline, photos), strict=True))
+    matted = map_batches(lambda some: list(map(head_outline, some)), photos, usable_cores())
+    outlines, weights = (np.stack(values) for values in zip(*matted, strict=True))
     to_faces = _flows_from_mean_shape(list(map(_on_backdrop, faces, outlines)), weights / weights.sum())
     textures, flows, strains = [], [], []
     for face, outline, to_face in zip(faces, outlines, to_faces, strict=True):

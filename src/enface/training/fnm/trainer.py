@@ -1,6 +1,6 @@
 """Train FNM: equation 6, alternating between the critics and the decoder."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from copy import deepcopy
 from functools import partial
@@ -11,13 +11,14 @@ import numpy as np
 import torch
 from numpy.random import Generator
 from torch import Tensor, nn
-from torch.optim.swa_utils import AveragedModel
+from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 
 from enface.arrays import Pixels
 from enface.media.folders import FoundPhoto
 from enface.media.sheets import paired_sheet
 from enface.models.pack import Pack, write_pack
 from enface.pipeline import Pipeline
+from enface.training.device import computing_on, fast_precision
 from enface.training.expert import Expert, load_expert
 from enface.training.faces import list_photos
 from enface.training.fnm.config import FnmConfig
@@ -28,14 +29,15 @@ from enface.training.fnm.generators import BasisGenerator, Batch, PaperGenerator
 from enface.training.fnm.losses import wasserstein
 from enface.training.optimizer import Soap, descend, ramp
 from enface.training.run import continue_from, run_training
-from enface.training.tensors import fast_precision, to_pixels, to_tensor
+from enface.training.tensors import to_pixels, to_tensor
 
 
 def train_fnm(config: FnmConfig, folder: Path) -> Pack:
     normal, wild = list_photos(config.normal, config.leave_out), list_photos(config.wild, config.leave_out)
     pack = Pack.open(config.pack)
-    expert = load_expert(config.expert, pack)
-    return run_training(folder, config, partial(FnmTrainer, config, pack, expert, normal, wild))
+    with computing_on(config.device):
+        expert = load_expert(config.expert, pack)
+        return run_training(folder, config, partial(FnmTrainer, config, pack, expert, normal, wild))
 
 
 class FnmTrainer:
@@ -60,7 +62,7 @@ class FnmTrainer:
         self.critics = Critics(config.critic, config.attention)
         for network in (self.generator.adversarial_part, self.critics):
             network.to(memory_format=torch.channels_last)
-        self.average = AveragedModel(self.generator.adversarial_part, avg_fn=_running_mean, use_buffers=True)
+        self.average = AveragedModel(self.generator.adversarial_part, multi_avg_fn=_update_means, use_buffers=True)
         self.decoder_optimizer = (
             Soap(self.generator.adversarial_part.parameters(), config.weight_decay)
             if first_stage
@@ -159,9 +161,9 @@ class FnmTrainer:
             part.train()
 
 
-def _running_mean(mean: Tensor, latest: Tensor, count: Tensor | int) -> Tensor:
+def _update_means(means: Sequence[Tensor], latest: Sequence[Tensor], count: Tensor | int) -> None:
     """Over about the last tenth of the steps so far, and at most the last 500."""
-    return mean.lerp(latest, max(0.002, 10 / (10 + int(count)))) if mean.is_floating_point() else latest
+    get_ema_multi_avg_fn(1 - max(0.002, 10 / (10 + int(count))))(means, latest, count)
 
 
 def _adam(network: nn.Module, weight_decay: float) -> torch.optim.Optimizer:
@@ -172,4 +174,4 @@ def _adam(network: nn.Module, weight_decay: float) -> torch.optim.Optimizer:
         },
         {"params": [weight for weight in network.parameters() if weight.ndim <= 1]},
     ]
-    return torch.optim.Adam(groups, betas=(0.0, 0.9))
+    return torch.optim.Adam(groups, betas=(0.0, 0.9), fused=True)

@@ -36,7 +36,7 @@ class TraitReader(nn.Module):
 
     def fit(self, embeddings: Tensor, hidden: Tensor, hidden_badly_lit: Tensor, odds: Floats) -> None:
         """From N faces' unit embeddings, their inner features in two views, and their chances of being drawn."""
-        anchors = torch.from_numpy(np.random.default_rng(0).choice(len(odds), _PAIRS, p=odds))
+        anchors = torch.as_tensor(np.random.default_rng(0).choice(len(odds), _PAIRS, p=odds))
         partners = _look_alikes(embeddings, anchors)
         mean, spread = hidden.mean(0), hidden.std(0, correction=0) + 1e-6
         faces = (hidden[anchors] - mean) / spread
@@ -70,5 +70,5 @@ def _look_alikes(embeddings: Tensor, anchors: Tensor) -> Tensor:
         neighbours == anchors[:, None]
     )
     chances[:, 0] += 1e-20  # Many copies of one photo can crowd an anchor out of its own list.
-    picks = torch.multinomial(chances, 1, generator=torch.Generator().manual_seed(0))
+    picks = torch.multinomial(chances, 1, generator=torch.Generator(chances.device).manual_seed(0))
     return neighbours.gather(1, picks)[:, 0]

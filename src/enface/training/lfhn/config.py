@@ -4,10 +4,10 @@ from typing import Annotated
 
 from pydantic import Field, PositiveFloat, PositiveInt
 
-from enface.training.config import Location, TrainConfig
+from enface.training.config import DeviceConfig, Location
 
 
-class LfhnConfig(TrainConfig):
+class LfhnConfig(DeviceConfig):
     minutes: PositiveFloat = 5
     people: Location
     """A subfolder a person, or Multi-PIE."""

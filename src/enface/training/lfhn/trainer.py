@@ -23,6 +23,7 @@ from enface.models.pack import Pack, Part, write_pack
 from enface.models.specs import PixelFormat
 from enface.pipeline import Pipeline
 from enface.training import augment
+from enface.training.device import computing_on, fast_precision
 from enface.training.export import to_onnx
 from enface.training.faces import cut_faces, list_photos
 from enface.training.lfhn.config import LfhnConfig
@@ -30,7 +31,7 @@ from enface.training.lfhn.network import FACE_SIZE, VIEW_SIZE, Lfhn, Probabiliti
 from enface.training.lfhn.root import alexnet_filters, oriented_filters
 from enface.training.optimizer import descend, ramp
 from enface.training.run import run_training
-from enface.training.tensors import fast_precision, to_tensor
+from enface.training.tensors import to_tensor
 
 log = logging.getLogger(__name__)
 
@@ -47,8 +48,9 @@ def train_lfhn(config: LfhnConfig, folder: Path) -> Pack:
     labelled = {photo: names[photo.path] for photo in photos if photo.path in names}
     if len(set(labelled.values())) < 2:
         raise ConfigError(f"{config.people}: a classifier needs at least two people")
-    filters = alexnet_filters(config.alexnet) if config.alexnet else oriented_filters()
-    return run_training(folder, config, partial(LfhnTrainer, config, Pack.open(config.pack), labelled, filters))
+    with computing_on(config.device):
+        filters = alexnet_filters(config.alexnet) if config.alexnet else oriented_filters()
+        return run_training(folder, config, partial(LfhnTrainer, config, Pack.open(config.pack), labelled, filters))
 
 
 class LfhnTrainer:
@@ -68,7 +70,9 @@ class LfhnTrainer:
                 f"{config.people}: no face in any photo of {min(lacking)}; ready-cut faces need --aligned"
             )
         self.odds = 1 / (len(names) * counts[self.labels])
-        self.network = Lfhn(config, filters, len(names)).to(memory_format=torch.channels_last)
+        self.network = Lfhn(config, filters, len(names)).to(
+            torch.get_default_device(), memory_format=torch.channels_last
+        )
         others = [
             weight
             for weight in self.network.parameters()
@@ -83,7 +87,7 @@ class LfhnTrainer:
 
     def step(self, progress: float, random: Generator) -> dict[str, float]:
         rows = random.choice(len(self.labels), self.config.batch, p=self.odds)
-        labels = torch.from_numpy(self.labels[rows])
+        labels = torch.as_tensor(self.labels[rows])
         with fast_precision():
             logits = self.network.train()(
                 to_tensor([_random_view(self.faces.crops[row], random) for row in rows])
