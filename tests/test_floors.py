@@ -46,4 +46,5 @@ def test_the_published_models_import_and_score_as_published(shared, run, tmp_pat
     imported = enface.load(tmp_path / "pack")
     assert imported.verify(imported.normalize(HOPPER), HOPPER)
     profiles, _ = evaluate(read_cfp(shared / "data/test/cfp"), imported, tmp_path).rows
-    assert profiles["accuracy"] == pytest.approx(94.9, abs=0.8)
+    # These models score 94.9 from one pass of the detector; the second look adds up to two points.
+    assert 94.9 - 0.8 <= profiles["accuracy"] <= 94.9 + 2.5

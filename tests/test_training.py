@@ -16,7 +16,8 @@ from enface.models.pack import BUNDLED
 torch = pytest.importorskip("torch")
 
 from enface.training.config import resolve_config  # noqa: E402
-from enface.training.fnm.config import CriticConfig, FnmConfig  # noqa: E402
+from enface.training.fnm.bases import FaceBases  # noqa: E402
+from enface.training.fnm.config import CriticConfig, FirstStageConfig, FnmConfig  # noqa: E402
 from enface.training.fnm.critics import Critics  # noqa: E402
 from enface.training.fnm.losses import wasserstein  # noqa: E402
 from enface.training.optimizer import Soap, descend  # noqa: E402
@@ -218,6 +219,14 @@ def test_the_penalty_brings_the_critics_to_their_slope():
     for _ in range(25):
         descend(optimizer, critics.gradient_penalty(real, fake), 4e-3)
     assert critics.gradient_penalty(real, fake) < before / 5
+
+
+def test_no_flow_reaches_above_the_texture():
+    bases = FaceBases(FirstStageConfig(shape_components=1))
+    bases.flows.fill_(-25)
+    sources = torch.arange(1.5, 224, 4)[:, None] + bases.flow(torch.ones(1, bases.count))[0, 1]
+    assert sources.min() >= 0
+    assert sources[28, 0] == 113.5 - 25  # The face itself moves in full.
 
 
 def test_the_two_kinds_of_fake_count_half_each():

@@ -11,6 +11,7 @@ from enface.training.fnm.studio import OUTLINE_REACH, StudioSet
 from enface.training.tensors import to_tensor
 
 TEXTURE_SIZE, FLOW_SIZE = SIZE // 2, SIZE // 4
+_CROWN_ROWS = 80
 
 
 class FaceBases(nn.Module):
@@ -21,6 +22,7 @@ class FaceBases(nn.Module):
     flows: Tensor
     backdrop: Tensor
     mirror_flow: Tensor
+    taper: Tensor
 
     def __init__(self, config: FirstStageConfig) -> None:
         super().__init__()
@@ -32,6 +34,11 @@ class FaceBases(nn.Module):
         self.register_buffer("flows", torch.zeros(config.shape_components, FLOW_SIZE**2))
         self.register_buffer("backdrop", torch.tensor(BACKDROP)[:, None, None] / 127.5 - 1, persistent=False)
         self.register_buffer("mirror_flow", torch.tensor([-1.0, 1.0])[:, None, None], persistent=False)
+        rows = (torch.arange(FLOW_SIZE)[:, None] + 0.5) * (SIZE / FLOW_SIZE)
+        # A flow that reached above the texture would smear its first row into streaks.
+        self.register_buffer(
+            "taper", (rows / _CROWN_ROWS).clamp(max=1).mul(torch.pi / 2).sin().square(), persistent=False
+        )
 
     def forward(self, coefficients: Tensor) -> Tensor:
         """(N, count) coefficients of about unit variance to (N, 3, 112, 112) RGB in about -1..1."""
@@ -46,7 +53,7 @@ class FaceBases(nn.Module):
     def flow(self, coefficients: Tensor) -> Tensor:
         """(N, 2, 56, 56) x, y in portrait pixels: how far from each point of a portrait its texture lies."""
         halves = (coefficients[:, self.texture_count :] @ self.flows).float().view(-1, 2, FLOW_SIZE, FLOW_SIZE // 2)
-        return torch.cat([halves, halves.flip(3) * self.mirror_flow], 3)
+        return torch.cat([halves, halves.flip(3) * self.mirror_flow], 3) * self.taper
 
     def on_backdrop(self, textures: Tensor, size: int) -> Tensor:
         """(N, 4, size, size) textures cut out along their outlines, as (N, 3, size, size) RGB."""
