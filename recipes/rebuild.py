@@ -40,11 +40,11 @@ def main(data, models, out, scale):
         gather_normal_set(data, teacher, leave_out, normal)
     faces = each("--photos", synthetic) + each("--people", labelled)
     encoder = train("encoder", "encoder", 66, teacher, *faces, "--set=blockwise_share=0.5")
-    decoder = train("fnm", "decoder", 45, encoder, "--normal", normal, *each("--wild", synthetic + labelled))
     mosaics = *each("--faces", synthetic + labelled), "--scenes", data / "scenes"
-    detector = train("detector", "detector", 20, decoder, *mosaics, "--set=layerwise_share=0.15")
+    detector = train("detector", "detector", 20, encoder, *mosaics, "--set=layerwise_share=0.15")
+    decoder = train("fnm", "decoder", 45, detector, "--normal", normal, *each("--wild", synthetic + labelled))
     people = [path for pattern in CALIBRATION_PEOPLE for path in sorted(data.glob(pattern))]
-    print(calibrate(detector, [path for path in people if path.name not in test_people], out / "pack").folder)
+    print(calibrate(decoder, [path for path in people if path.name not in test_people], out / "pack").folder)
 
 
 if __name__ == "__main__":
