@@ -31,6 +31,12 @@ def grain_patterns(studio: StudioSet) -> Tensor:
     return ((detail / (strength + 0.006)).clamp(-3, 3) * keep)[chosen].transpose(0, 1)
 
 
+def softened(pictures: Tensor) -> Tensor:
+    """(N, 3, height, width) blurred by 1-2-1 both ways, which erases any pattern of alternate pixels."""
+    kernel = pictures.new_tensor([[[[1, 2, 1], [2, 4, 2], [1, 2, 1]]]] * 3) / 16
+    return functional.conv2d(pictures, kernel, padding=1, groups=3)
+
+
 def detail_error(textures: Tensor, real: Tensor) -> Tensor:
     """How far (N, 3, 224, 224) pictures are from having the real ones' local amount of detail."""
     return (_amounts(textures) - _amounts(real)).abs().mean()
