@@ -42,7 +42,8 @@ def main(data, models, out, scale):
     encoder = train("encoder", "encoder", 66, teacher, *faces, "--set=blockwise_share=0.5")
     mosaics = *each("--faces", synthetic + labelled), "--scenes", data / "scenes"
     detector = train("detector", "detector", 20, encoder, *mosaics, "--set=layerwise_share=0.15")
-    decoder = train("fnm", "decoder", 45, detector, "--normal", normal, *each("--wild", synthetic + labelled))
+    sets = "--normal", normal, *each("--wild", synthetic + labelled)
+    decoder = train("fnm", "decoder", 22, detector, *sets, "--set=first_stage.share=0.5", "--set=speckle_weight=0")
     people = [path for pattern in CALIBRATION_PEOPLE for path in sorted(data.glob(pattern))]
     print(calibrate(decoder, [path for path in people if path.name not in test_people], out / "pack").folder)
 

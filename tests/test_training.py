@@ -19,6 +19,7 @@ from enface.training.config import resolve_config  # noqa: E402
 from enface.training.fnm.bases import FaceBases  # noqa: E402
 from enface.training.fnm.config import CriticConfig, FirstStageConfig, FnmConfig  # noqa: E402
 from enface.training.fnm.critics import Critics  # noqa: E402
+from enface.training.fnm.grain import finest_detail  # noqa: E402
 from enface.training.fnm.losses import wasserstein  # noqa: E402
 from enface.training.optimizer import Soap, descend  # noqa: E402
 
@@ -227,6 +228,12 @@ def test_no_flow_reaches_above_the_texture():
     sources = torch.arange(1.5, 224, 4)[:, None] + bases.flow(torch.ones(1, bases.count))[0, 1]
     assert sources.min() >= 0
     assert sources[28, 0] == 113.5 - 25  # The face itself moves in full.
+
+
+def test_a_chequerboard_is_speckle_and_shading_is_not():
+    rows = torch.arange(224.0).expand(1, 3, 224, 224)
+    assert finest_detail((rows + rows.mT) % 2 * 2 - 1) == pytest.approx(0.5, abs=0.01)
+    assert finest_detail(rows / 112 - 1) < 0.01
 
 
 def test_the_two_kinds_of_fake_count_half_each():

@@ -59,6 +59,8 @@ class FnmConfig(DeviceConfig):
     identity_weight: NonNegativeFloat = 0.1
     pixel_weight: NonNegativeFloat = 10.0
     """Of the mean absolute error of pixels in 0..1."""
+    speckle_weight: NonNegativeFloat = 1.0
+    """Of the refiner's finest detail. At 0 it is sharper, but past about 1,500 steps the critics draw out speckle."""
     weight_decay: NonNegativeFloat = 0.0
     critic: CriticConfig = CriticConfig()
     first_stage: FirstStageConfig | None = FirstStageConfig()

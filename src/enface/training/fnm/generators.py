@@ -18,7 +18,7 @@ from enface.training.fnm.colouring import colour_places, colouring_error, read_c
 from enface.training.fnm.config import FirstStageConfig
 from enface.training.fnm.data import NormalSet, WildSet, badly_lit, describe
 from enface.training.fnm.decoders import BasisDecoder, PaperDecoder
-from enface.training.fnm.grain import detail_error, grain_patterns, softened
+from enface.training.fnm.grain import detail_error, finest_detail, grain_patterns
 from enface.training.fnm.losses import disturbed_view, identity_error, pixel_error
 from enface.training.fnm.traits import TraitReader, shared_with_look_alikes
 from enface.training.tensors import to_tensor
@@ -35,6 +35,7 @@ class Batch:
     """(normal, 3, 224, 224): what the normal rows should be, pixel for pixel."""
     identity_error: Tensor
     pixel_error: Tensor
+    speckle: Tensor | float = 0.0
 
 
 class PaperGenerator:
@@ -157,11 +158,9 @@ class BasisGenerator:
         # Nothing else holds a wild face to its draft, and left free the critics give everyone wrinkles.
         drafted = functional.interpolate(drafts[:wild_count, :3], frame.SIZE, mode="bilinear")
         drift = 0.4 * self._shading_error(sharpened[:wild_count, :3], drafted)
-        # Speckle is the cheapest way to look sharp to a small critic, so fine detail has a price.
-        added = (sharpened[:wild_count, :3] - drafted) * self._face
-        speckle = 0.1 * pixel_error(added, softened(added))
-        pixels = pixels + detail_error(grained, real) + drift + speckle
-        return Batch(textures[:, :3], real, identity_error(seen, embeddings), pixels)
+        pixels = pixels + detail_error(grained, real) + drift
+        speckle = finest_detail((sharpened[:wild_count, :3] - drafted) * self._face)
+        return Batch(textures[:, :3], real, identity_error(seen, embeddings), pixels, speckle)
 
     def _real_textures(self, rows: Indices) -> Tensor:
         return _mirror_some(to_tensor(self.studio.textures[rows, ..., :3]))

@@ -31,10 +31,10 @@ def grain_patterns(studio: StudioSet) -> Tensor:
     return ((detail / (strength + 0.006)).clamp(-3, 3) * keep)[chosen].transpose(0, 1)
 
 
-def softened(pictures: Tensor) -> Tensor:
-    """(N, 3, height, width) blurred by 1-2-1 both ways, which erases any pattern of alternate pixels."""
+def finest_detail(pictures: Tensor) -> Tensor:
+    """How much a slight blur changes (N, 3, height, width) pictures, as a mean over pixels in 0..1."""
     kernel = pictures.new_tensor([[[[1, 2, 1], [2, 4, 2], [1, 2, 1]]]] * 3) / 16
-    return functional.conv2d(pictures, kernel, padding=1, groups=3)
+    return (pictures - functional.conv2d(pictures, kernel, padding=1, groups=3)).abs().mean() / 2
 
 
 def detail_error(textures: Tensor, real: Tensor) -> Tensor:

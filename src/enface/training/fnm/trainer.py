@@ -111,6 +111,7 @@ class FnmTrainer:
         loss = config.identity_weight * batch.identity_error - config.adversarial_weight * wasserstein(
             0.0, scores[: config.batch], scores[config.batch :]
         )
+        loss = loss + config.speckle_weight * batch.speckle
         if config.pixel_loss:
             figures["pixel"] = batch.pixel_error
             loss = loss + config.pixel_weight * figures["pixel"]
