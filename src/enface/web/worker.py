@@ -28,6 +28,7 @@ class Worker:
     def __init__(self, model: Pipeline) -> None:
         self._model, self._threads = model, ThreadPoolExecutor(model.threads)
         self._waiting: list[_Job] = []
+        self._turns = 0  # Calls of `_take_a_batch` that have yet to start.
         self._lock = threading.Lock()
 
     async def call(self, function: Callable[[], Result]) -> Result:
@@ -41,7 +42,10 @@ class Worker:
         job.future.set_running_or_notify_cancel()
         with self._lock:
             self._waiting.append(job)
-        self._threads.submit(self._take_a_batch)
+            # A turn takes several jobs, so with one for each the spare turns would pile up under steady load.
+            if self._turns < len(self._waiting):
+                self._turns += 1
+                self._threads.submit(self._take_a_batch)
         return await asyncio.wrap_future(job.future)
 
     def close(self) -> None:
@@ -49,6 +53,7 @@ class Worker:
 
     def _take_a_batch(self) -> None:
         with self._lock:
+            self._turns -= 1
             alike = [job for job in self._waiting if job.request == self._waiting[0].request]
             batch = alike[: min(BATCH, -(-len(alike) // self._model.threads))]
             self._waiting = [job for job in self._waiting if job not in batch]

@@ -70,9 +70,8 @@ class LfhnTrainer:
                 f"{config.people}: no face in any photo of {min(lacking)}; ready-cut faces need --aligned"
             )
         self.odds = 1 / (len(names) * counts[self.labels])
-        self.network = Lfhn(config, filters, len(names)).to(
-            torch.get_default_device(), memory_format=torch.channels_last
-        )
+        self.network = Lfhn(config, filters, len(names)).to(torch.get_default_device())
+        self.network.to(memory_format=torch.channels_last)
         others = [
             weight
             for weight in self.network.parameters()
