@@ -56,21 +56,3 @@ def degrade(picture: Pixels, random: Generator, amount: float = 1.0) -> Pixels:
             return (picture + noise).clip(0, 255).astype(np.uint8)
     encoded = cv2.imencode(".jpg", picture, [cv2.IMWRITE_JPEG_QUALITY, int(random.integers(10, 45) / amount)])[1]
     return np.asarray(cv2.imdecode(encoded, cv2.IMREAD_COLOR))
-
-
-def occlude(crop: Pixels, random: Generator) -> Pixels:
-    """A face mask, dark glasses or some other object over an ArcFace crop."""
-    covered, unit = crop.copy(), crop.shape[0] / 112
-    colour = random.integers(0, 256, 3).tolist()
-    shapes: list[tuple[tuple[float, ...], tuple[float, ...]]]
-    match random.integers(3):
-        case 0:
-            shapes = [((56, random.uniform(92, 102)), (random.uniform(36, 44), 28))]
-        case 1:
-            shapes = [((x, 53), (15, random.uniform(8, 12))) for x in (38, 74)]
-            colour = [int(random.integers(50))] * 3
-        case _:
-            shapes = [(tuple(random.uniform(10, 102, 2)), tuple(random.uniform(8, 26, 2)))]
-    for centre, radii in shapes:
-        cv2.ellipse(covered, [int(unit * v) for v in centre], [int(unit * v) for v in radii], 0, 0, 360, colour, -1)
-    return covered

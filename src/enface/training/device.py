@@ -7,6 +7,7 @@ from functools import cache
 import torch
 
 from enface.errors import ConfigError
+from enface.training import team
 
 
 @contextmanager
@@ -14,6 +15,7 @@ def computing_on(device: str) -> Iterator[None]:
     """Make every new tensor and network on `cpu` or `cuda`. A missing GPU is an error, never a slow run."""
     if device == "cuda" and not torch.cuda.is_available():
         raise ConfigError("device: cuda was asked for, but torch finds no GPU")
+    team.join(device)
     before = torch.get_default_device().type
     _set_default(device)
     try:

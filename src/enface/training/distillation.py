@@ -59,8 +59,10 @@ class Sensitivity:
             self._channels.append(torch.linalg.cholesky(fisher + floor * torch.eye(len(fisher))).float())
 
     def of(self, block: int, output: Tensor, target: Tensor) -> Tensor:
-        """About the 1 - cosine that this block's error alone would cause."""
-        errors = _by_channel((output.float() - target) * self._places[block]) @ self._channels[block]
+        """About the 1 - cosine that this block's error alone would cause. Channels past the target's are free."""
+        errors = (
+            _by_channel((output[:, : target.shape[1]].float() - target) * self._places[block]) @ self._channels[block]
+        )
         return errors.square().sum() / (2 * len(output))
 
 

@@ -17,6 +17,7 @@ from enface.errors import PackError, explain
 from enface.models.pack import Pack, Part
 from enface.models.specs import PixelFormat, Record
 from enface.training.device import fast_precision
+from enface.training.encoder.network import enface_swift  # noqa: F401 (importing it registers it with timm)
 from enface.training.export import to_onnx, weights_of
 from enface.training.tensors import to_tensor
 

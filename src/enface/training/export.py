@@ -27,8 +27,9 @@ def to_onnx(
     *,
     half: bool = True,
     free_size: bool = False,
+    folded: bool = False,
 ) -> bytes:
-    """Export with a free batch size. Weights keep their names, and with `half` are stored in 16 bits."""
+    """Export with a free batch size. Weights keep their names unless `folded`; `half` stores them in 16 bits."""
     module, inputs = deepcopy(module).cpu().eval(), {name: example.cpu() for name, example in inputs.items()}
     axes = {name: {0: "batch"} for name in [*inputs, *outputs]}
     if free_size:
@@ -47,7 +48,7 @@ def to_onnx(
             input_names=list(inputs),
             output_names=list(outputs),
             dynamic_axes=axes,
-            do_constant_folding=False,
+            do_constant_folding=folded,
             opset_version=20,
             dynamo=False,
         )

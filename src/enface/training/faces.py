@@ -102,7 +102,7 @@ def cut_faces(
         return {"rows": np.array(rows), "landmarks": np.array(landmarks)}
 
     index = cached_arrays(cache / name, cut_all)
-    crops = np.memmap(crops_file, np.uint8, "r").reshape(-1, size, size, 3)
+    crops = np.memmap(crops_file, np.uint8, "c").reshape(-1, size, size, 3)
     return FaceSet(name, [photos[row] for row in index["rows"]], crops, index["landmarks"])
 
 

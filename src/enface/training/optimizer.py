@@ -9,8 +9,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from enface.training import team
+
 _MOMENTUM, _MEMORY = 0.9, 0.98
-_REFRESH_STEPS = 40
+_REFRESH_STEPS = 40  # At first; later the bases hardly move.
 _MAX_SIDE = 1024  # A longer side is left unrotated; its eigenbasis would cost more than it saves.
 
 
@@ -38,6 +40,7 @@ def descend(optimizer: torch.optim.Optimizer, loss: Tensor, rate: float) -> None
     parameters = [parameter for group in optimizer.param_groups for parameter in group["params"]]
     optimizer.zero_grad()
     loss.backward(inputs=parameters)
+    team.average_gradients(parameters)
     for group in optimizer.param_groups:
         group["lr"] = rate * group.get("pace", 1)
     optimizer.step()
@@ -59,7 +62,7 @@ def _direction(gradient: Tensor, state: dict[str, Any]) -> Tensor:
             rows = gradient.T if side else gradient
             covariance = state.setdefault(f"covariance{side}", rows.new_zeros(len(rows), len(rows)))
             covariance.addmm_(rows, rows.T, beta=_MEMORY, alpha=1 - _MEMORY)
-        if count in (0, 3, 10, 20) or count % _REFRESH_STEPS == 0:
+        if count in (0, 3, 10, 20) or count % (_REFRESH_STEPS * min(1 + count // 1000, 5)) == 0:
             covariance = state[f"covariance{side}"]
             scaled = covariance / covariance.diagonal().mean().clamp(min=1e-30) + 1e-4 * torch.eye(len(covariance))
             # CUDA's single-precision solver may not converge on many equal eigenvalues.

@@ -8,7 +8,8 @@ import threading
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -22,6 +23,7 @@ from enface.errors import ConfigError, EnfaceError, explain
 from enface.files import replacing
 from enface.media.photos import write_picture
 from enface.models.pack import RUN_PACK, Pack
+from enface.training import team
 from enface.training.config import TrainConfig
 
 log = logging.getLogger(__name__)
@@ -48,37 +50,60 @@ def run_training(folder: Path, config: TrainConfig, build: Callable[[Path], Trai
 
     `build` makes the trainer, and gets a folder in which to keep what it prepares.
     """
-    with _claimed(folder, config):
-        torch.manual_seed(config.seed)
-        trainer = build(folder / "cache")
-        steps, seconds = _restore(trainer, folder / CHECKPOINT)
-        budget, saved = config.minutes * 60, seconds
-        with SummaryWriter(str(folder / "curves"), purge_step=steps + 1) as curves, _stop_request() as stop:
-            while seconds < budget and not stop.is_set():
-                figures = defaultdict(list)
-                report_at = min(seconds + _REPORT_SECONDS, budget)
-                while seconds < report_at and not stop.is_set():
-                    started = time.monotonic()
-                    # Seeded by step, so that a resumed run draws what an unbroken one would.
-                    random = np.random.default_rng([config.seed, steps])
-                    torch.manual_seed(int(random.integers(2**62)))
-                    for name, value in trainer.step(seconds / budget, random).items():
-                        if not math.isfinite(value):
-                            raise EnfaceError(f"{folder}: {name} diverged at step {steps}; lower the learning rate")
-                        figures[name].append(value)
-                    steps, seconds = steps + 1, seconds + time.monotonic() - started
-                means = {name: float(np.mean(values)) for name, values in figures.items()}
-                for name, mean in means.items():
-                    curves.add_scalar(name, mean, steps)
-                summary = "  ".join(f"{name} {mean:.4f}" for name, mean in means.items())
-                log.info("%.1f/%g min  step %d  %s", seconds / 60, config.minutes, steps, summary)
-                if seconds - saved >= _CHECKPOINT_SECONDS or seconds >= budget or stop.is_set():
-                    _save(trainer, folder, steps, seconds)
-                    saved = seconds
-        if stop.is_set():
-            log.warning("Stopped and saved. The same command resumes.")
-            raise KeyboardInterrupt
-        return trainer.export(folder / RUN_PACK)
+    team.join(getattr(config, "device", "cpu"))
+    with ExitStack() as held:
+        with team.leader_first():
+            if not team.rank():
+                held.enter_context(_claimed(folder, config))
+            torch.manual_seed(config.seed)
+            trainer = build(folder / "cache")
+            clock = _restore(trainer, folder / CHECKPOINT)
+        _train(trainer, clock, folder, config)
+        with team.leader_first():
+            return Pack.open(folder) if team.rank() else trainer.export(folder / RUN_PACK)
+
+
+@dataclass
+class _Clock:
+    steps: int = 0
+    seconds: float = 0.0
+
+
+def _train(trainer: Trainer, clock: _Clock, folder: Path, config: TrainConfig) -> None:
+    budget, saved, stopped = config.minutes * 60, clock.seconds, False
+    curves = None if team.rank() else SummaryWriter(str(folder / "curves"), purge_step=clock.steps + 1)
+    with curves or nullcontext(), _stop_request() as stop:
+        while clock.seconds < budget and not stopped:
+            team.copy_leaders(trainer.stateful.values())
+            figures = defaultdict(list)
+            report_at = min(clock.seconds + _REPORT_SECONDS, budget)
+            while clock.seconds < report_at and not stopped:
+                started = time.monotonic()
+                # Seeded by step, so that a resumed run draws what an unbroken one would.
+                random = np.random.default_rng([config.seed, clock.steps, team.rank()])
+                torch.manual_seed(int(random.integers(2**62)))
+                for name, value in trainer.step(clock.seconds / budget, random).items():
+                    if not math.isfinite(value):
+                        raise EnfaceError(f"{folder}: {name} diverged at step {clock.steps}; lower the learning rate")
+                    figures[name].append(value)
+                took, asked_to_stop = team.largest([time.monotonic() - started, stop.is_set()])
+                clock.steps, clock.seconds, stopped = clock.steps + 1, clock.seconds + took, bool(asked_to_stop)
+            if curves:
+                _report(curves, figures, clock, config.minutes)
+                if clock.seconds - saved >= _CHECKPOINT_SECONDS or clock.seconds >= budget or stopped:
+                    _save(trainer, folder, clock)
+                    saved = clock.seconds
+    if stopped:
+        log.warning("Stopped and saved. The same command resumes.")
+        raise KeyboardInterrupt
+
+
+def _report(curves: SummaryWriter, figures: Mapping[str, list[float]], clock: _Clock, minutes: float) -> None:
+    means = {name: float(np.mean(values)) for name, values in figures.items()}
+    for name, mean in means.items():
+        curves.add_scalar(name, mean, clock.steps)
+    summary = "  ".join(f"{name} {mean:.4f}" for name, mean in means.items())
+    log.info("%.1f/%g min  step %d  %s", clock.seconds / 60, minutes, clock.steps, summary)
 
 
 def continue_from(folder: Path, networks: Mapping[str, torch.nn.Module]) -> None:
@@ -134,18 +159,18 @@ def _stop_request() -> Iterator[threading.Event]:
             signal.signal(number, handler)
 
 
-def _save(trainer: Trainer, folder: Path, steps: int, seconds: float) -> None:
+def _save(trainer: Trainer, folder: Path, clock: _Clock) -> None:
     state = {name: holder.state_dict() for name, holder in trainer.stateful.items()}
     with replacing(folder / CHECKPOINT) as scratch:
-        torch.save({"format_version": 1, "steps": steps, "seconds": seconds, "state": state}, scratch)
-    write_picture(folder / "samples" / f"{steps:07d}.jpg", trainer.sample())
+        torch.save({"format_version": 1, **vars(clock), "state": state}, scratch)
+    write_picture(folder / "samples" / f"{clock.steps:07d}.jpg", trainer.sample())
 
 
-def _restore(trainer: Trainer, path: Path) -> tuple[int, float]:
+def _restore(trainer: Trainer, path: Path) -> _Clock:
     if not path.exists():
-        return 0, 0.0
+        return _Clock()
     checkpoint = torch.load(path, "cpu", weights_only=True)
     for name, holder in trainer.stateful.items():
         holder.load_state_dict(checkpoint["state"][name])
     log.info("Resuming at step %d", checkpoint["steps"])
-    return checkpoint["steps"], checkpoint["seconds"]
+    return _Clock(checkpoint["steps"], checkpoint["seconds"])

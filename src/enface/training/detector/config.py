@@ -15,12 +15,11 @@ class DetectorConfig(TrainConfig):
     """Folders of photos that show no face at all."""
     start_from: Location | None = None
     """An earlier run whose student this one continues."""
-    batch: PositiveInt = 4
+    batch: PositiveInt = 12
     mosaic_size: int = Field(224, ge=64, multiple_of=32)
-    learning_rate: PositiveFloat = 3e-4
-    layerwise_learning_rate: PositiveFloat = 1e-2
-    layerwise_share: float = Field(0.25, ge=0, le=1)
-    """The share of the run in which each layer learns alone. It needs a teacher of YuNet-n's shape."""
+    learning_rate: PositiveFloat = 5e-3
+    hint_weight: NonNegativeFloat = 0.2
+    """Of matching the teacher's last inner layers. It falls to nothing over the run."""
     negative_weight: NonNegativeFloat = 3.0
     """Of a false face in a scene, against a missed one."""
     min_score: Rate = 0.63

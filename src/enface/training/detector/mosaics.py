@@ -1,6 +1,7 @@
 """Training pictures for the detector: faces of every size and roll, pasted over scenes that have none."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 
 import cv2
@@ -15,6 +16,7 @@ from enface.training.faces import FaceSet, pose_balanced_odds
 
 _SMALLEST, _LARGEST = 13, 150  # The side of a face's ArcFace crop, in mosaic pixels.
 _TRIES, _DECOYS = 9, 3
+_KEPT_SCENES = 512
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,7 @@ class Mosaics:
     def __init__(self, faces: FaceSet, scenes: list[Path], size: int) -> None:
         self.faces, self.scenes, self.size = faces, scenes, size
         self._odds = pose_balanced_odds(np.array([estimate_yaw(points) for points in faces.landmarks]))
+        self._read = lru_cache(_KEPT_SCENES)(read_photo)
         side = faces.crops.shape[1]
         radius = np.hypot(*np.meshgrid(*[np.linspace(-1, 1, side)] * 2))
         self._vignette = (255 * np.clip((1 - radius) / 0.2, 0, 1)).astype(np.uint8)
@@ -72,7 +75,7 @@ class Mosaics:
         return Mosaic(picture, spoilt, np.reshape(landmarks, (-1, 5, 2)), np.array(sizes), pasted)
 
     def _background(self, random: Generator) -> Pixels:
-        scene = read_photo(self.scenes[random.integers(len(self.scenes))])
+        scene = self._read(self.scenes[random.integers(len(self.scenes))])
         extent = np.array(scene.shape[1::-1])
         # From the whole scene as detection first sees it, to the enlargement of a close look.
         scale = np.exp(random.uniform(np.log(min(0.6 * self.size / extent.min(), 1)), np.log(3)))
@@ -90,7 +93,7 @@ class Mosaics:
         """Draw a head's crop into `picture`. Gives the (2, 3) matrix used, and booleans for where it lies."""
         side = len(crop)
         if random.random() < 0.75:
-            alpha = self._vignette * crop.any(axis=2)
+            alpha = self._vignette * (cv2.cvtColor(crop, cv2.COLOR_RGB2GRAY) > 0)
         else:  # A photo cut tight, with the black around it that detection adds.
             alpha, (top, left, bottom, right) = (
                 np.full_like(self._vignette, 255),
@@ -100,9 +103,13 @@ class Mosaics:
         roll = random.normal(0, 9) if random.random() < 0.65 else random.uniform(-50, 50)
         matrix = cv2.getRotationMatrix2D((side / 2, side / 2), roll, size / CROP_SIZE)
         matrix[:, 2] = matrix[:, 2] + centre - side / 2
-        weight = warp(alpha, matrix, self.size).astype(np.float32) / 255
-        picture[:] = cv2.blendLinear(warp(crop, matrix, self.size), picture, weight, 1 - weight)
-        return matrix, weight > 0.3
+        weight = warp(alpha, matrix, self.size)
+        left, top, width, height = cv2.boundingRect(weight)
+        if width:
+            reach = np.s_[top : top + height, left : left + width]
+            share = weight[reach].astype(np.float32) / 255
+            picture[reach] = cv2.blendLinear(warp(crop, matrix, self.size)[reach], picture[reach], share, 1 - share)
+        return matrix, weight > 76
 
 
 def _spoil(picture: Pixels, random: Generator) -> Pixels:

@@ -1,13 +1,12 @@
 """What the student should answer: the teacher's grid, corrected by what is known of the mosaic."""
 
 from dataclasses import dataclass
-from functools import cache
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from enface.models.detector_grid import STRIDES
+from enface.models.detector_grid import STRIDES, grid_cells
 from enface.training.detector.mosaics import Mosaic
 
 _SURE = 0.85  # The squared score that a known face's best cell should reach.
@@ -34,7 +33,7 @@ def join_strides(outputs: list[Tensor]) -> list[Tensor]:
 
 def corrected_grid(seen: Grid, mosaic: Mosaic) -> tuple[Grid, Tensor]:
     """The target for one mosaic, and (cells,) booleans for the cells that surely hold no face."""
-    origins, strides = _cells(len(mosaic.pasted))
+    origins, strides = map(torch.from_numpy, grid_cells(*mosaic.pasted.shape))
     centres = (seen.boxes[:, :2] + origins) * strides
     sizes = seen.boxes[:, 2:].mean(1).exp() * strides[:, 0]
     columns, rows = centres.long().clamp(0, len(mosaic.pasted) - 1).T
@@ -65,11 +64,3 @@ def grid_losses(logits: list[Tensor], wanted: Grid, empty: Tensor, negative_weig
         "boxes": (weights * ((boxes - wanted.boxes) / box_scale).abs().mean(-1)).sum(),
         "landmarks": 6 * (weights * (landmarks - wanted.landmarks).abs().mean(-1) / cells_across).sum(),
     }
-
-
-@cache
-def _cells(size: int) -> tuple[Tensor, Tensor]:
-    """(cells, 2) columns and rows, and (cells, 1) strides."""
-    levels = [torch.cartesian_prod(*[torch.arange(size // stride)] * 2).flip(1) for stride in STRIDES]
-    strides = [torch.full((len(level), 1), float(stride)) for level, stride in zip(levels, STRIDES, strict=True)]
-    return torch.cat(levels).float(), torch.cat(strides)

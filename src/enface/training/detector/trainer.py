@@ -1,4 +1,4 @@
-"""Distil a detector: layer by layer, then as a whole on mosaics whose faces and scenes are known."""
+"""Distil a detector on mosaics whose faces and scenes are known."""
 
 import logging
 from functools import partial
@@ -8,8 +8,7 @@ import cv2
 import numpy as np
 import torch
 from numpy.random import Generator
-from torch import Tensor
-from torch.nn import functional
+from torch import Tensor, nn
 
 from enface.arrays import Pixels
 from enface.errors import ConfigError, PhotoError
@@ -17,14 +16,15 @@ from enface.geometry import CROP_SIZE
 from enface.media.folders import FoundPhoto
 from enface.media.photos import read_photo
 from enface.media.sheets import contact_sheet
-from enface.models.detector_grid import OUTPUT_NAMES, decode_grid, merge_cells
+from enface.models.detector_grid import OUTPUT_NAMES, read_grid
 from enface.models.pack import Pack, Part, write_pack
 from enface.pipeline import Pipeline
 from enface.training.detector.config import DetectorConfig
-from enface.training.detector.mosaics import Mosaic, Mosaics
-from enface.training.detector.network import PIXELS, DetectorNetwork
+from enface.training.detector.mosaics import Mosaics
+from enface.training.detector.network import PIXELS, WIDTHS, DetectorNetwork
 from enface.training.detector.targets import Grid, corrected_grid, grid_losses, join_strides
 from enface.training.detector.teacher import DetectorTeacher
+from enface.training.device import fast_precision
 from enface.training.distillation import unexplained
 from enface.training.export import to_onnx
 from enface.training.faces import cut_heads, list_photos
@@ -52,68 +52,29 @@ class DetectorTrainer:
         self.student = DetectorNetwork().to(memory_format=torch.channels_last)
         if config.start_from:
             continue_from(config.start_from, {"student": self.student})
-        self.optimizer, self.layerwise_optimizer = (
-            Soap(self.student.parameters()),
-            Soap(self.student.parameters()),
-        )
-        self.stateful = {
-            "student": self.student,
-            "optimizer": self.optimizer,
-            "layerwise_optimizer": self.layerwise_optimizer,
-        }
-        self.layerwise_until = config.layerwise_share if self._teacher_has_same_shape() else 0.0
+        # Each reads one of the teacher's inner maps out of the student's, which teaches every cell something.
+        self.readers = nn.ModuleList(nn.Conv2d(*pair, 1) for pair in zip(WIDTHS, self.teacher.widths, strict=False))
+        self.optimizer = Soap([*self.student.parameters(), *self.readers.parameters()], weight_decay=0.02)
+        self.stateful = {"student": self.student, "readers": self.readers, "optimizer": self.optimizer}
         readable = _readable(scenes)
         heads = cut_heads(faces, Pipeline(pack), cache, CROP_SIZE, config.aligned)
         self.mosaics = Mosaics(heads, readable, config.mosaic_size)
 
     def step(self, progress: float, random: Generator) -> dict[str, float]:
-        config, switch = self.config, self.layerwise_until
-        mosaics = [self.mosaics.draw(random) for _ in range(1 if progress < switch else config.batch)]
-        if progress < switch:
-            figures = self._layerwise_losses(np.stack([mosaic.spoilt for mosaic in mosaics]))
-            optimizer, rate = (
-                self.layerwise_optimizer,
-                config.layerwise_learning_rate * ramp(progress, 0, switch),
-            )
-        else:
-            figures = self._whole_losses(mosaics)
-            optimizer, rate = self.optimizer, config.learning_rate * ramp(progress, switch, 1)
-        descend(optimizer, torch.stack(list(figures.values())).sum(), rate)
-        return {name: loss.item() for name, loss in figures.items()}
-
-    def _layerwise_losses(self, pictures: Pixels) -> dict[str, Tensor]:
-        wanted = self.teacher.layers(pictures)
-        given: list[Tensor] = []
-
-        def hand_on_teachers(layer: Tensor) -> Tensor:
-            given.append(layer)
-            return wanted[len(given) - 1].relu()
-
-        classes, objects, *places = join_strides(self.student.logits(_to_input(pictures), hand_on_teachers))
-        true_classes, true_objects, *true_places = join_strides(self.teacher.outputs(pictures))
-        scores = functional.smooth_l1_loss(
-            torch.cat([classes, objects]), torch.cat([true_classes, true_objects]).logit(1e-7)
-        )
-        heads = scores + functional.smooth_l1_loss(torch.cat(places, 2), torch.cat(true_places, 2))
-        return {"layers": unexplained(given, wanted), "heads": heads}
-
-    def _whole_losses(self, mosaics: list[Mosaic]) -> dict[str, Tensor]:
-        classes, objects, boxes, landmarks = join_strides(self.teacher.outputs(np.stack([m.clean for m in mosaics])))
+        mosaics = [self.mosaics.draw(random) for _ in range(self.config.batch)]
+        outputs, inner_maps = self.teacher(np.stack([mosaic.clean for mosaic in mosaics]))
+        classes, objects, boxes, landmarks = join_strides(outputs)
         seen = map(Grid, (classes * objects)[..., 0], boxes, landmarks)
         grids, empty = zip(*map(corrected_grid, seen, mosaics), strict=True)
         wanted = Grid(*map(torch.stack, zip(*(vars(grid).values() for grid in grids), strict=True)))
-        logits = self.student.logits(_to_input(np.stack([mosaic.spoilt for mosaic in mosaics])))
-        return grid_losses(logits, wanted, torch.stack(empty), self.config.negative_weight)
-
-    def _teacher_has_same_shape(self) -> bool:
-        blank, shapes = np.zeros((1, 64, 64, 3), np.uint8), []
-
-        def note_shape(layer: Tensor) -> Tensor:
-            shapes.append(layer.shape)
-            return layer
-
-        self.student.logits(_to_input(blank), note_shape)
-        return shapes == [layer.shape for layer in self.teacher.layers(blank)]
+        with fast_precision():
+            maps = self.student.features(_to_input(np.stack([mosaic.spoilt for mosaic in mosaics])))
+            read = [reader(level) for reader, level in zip(self.readers, maps, strict=False)]
+        figures = grid_losses(self.student.logits(maps), wanted, torch.stack(empty), self.config.negative_weight)
+        if read:
+            figures["hints"] = self.config.hint_weight * (1 - progress) * unexplained(read, inner_maps)
+        descend(self.optimizer, torch.stack(list(figures.values())).sum(), self.config.learning_rate * ramp(progress))
+        return {name: loss.item() for name, loss in figures.items()}
 
     def _sample_pictures(self, count: int) -> Pixels:
         random = np.random.default_rng(0)
@@ -125,8 +86,8 @@ class DetectorTrainer:
         with torch.no_grad():
             outputs = self.student(_to_input(pictures))
         for row, picture in enumerate(pictures):
-            cells = decode_grid([output[row].numpy() for output in outputs], size, self.config.min_score)
-            for points in merge_cells(cells).points.clip(-size, 2 * size).round().astype(int).tolist():
+            for face in read_grid([output[[row]].numpy() for output in outputs], size, size, self.config.min_score):
+                points = face.points.clip(-size, 2 * size).round().astype(int).tolist()
                 cv2.rectangle(picture, points[0], points[1], (0, 255, 0))
                 for landmark in points[2:]:
                     cv2.circle(picture, landmark, 1, (255, 0, 0), -1)

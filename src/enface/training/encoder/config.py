@@ -5,6 +5,7 @@ from typing import Self
 from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
 
 from enface.training.config import DeviceConfig, Location
+from enface.training.encoder import network
 from enface.training.expert import ExpertConfig
 
 
@@ -14,8 +15,10 @@ class EncoderConfig(DeviceConfig):
     people: list[Location] = []
     """Folders with a subfolder a person."""
     teacher: ExpertConfig = ExpertConfig()
-    student: str = "edgenext_x_small"
-    """A timm model name. With the teacher's own architecture it also learns layer by layer, far faster."""
+    student: str | None = None
+    """`enface_swift` or a timm model name. Default: the teacher's own, since it can then learn block by block."""
+    convert_from: Location | None = None
+    """A pack or run with an EdgeNeXt-XS encoder, whose weights start an `enface_swift` student."""
     start_from: Location | None = None
     """An earlier run whose student this one continues."""
     batch: int = Field(32, ge=2)
@@ -26,6 +29,10 @@ class EncoderConfig(DeviceConfig):
     """The share of the run in which each block learns alone, from the teacher's input to that block."""
     hint_weight: NonNegativeFloat = 1.0
     """Of matching the teacher's inner layers, once the student learns as a whole."""
+    invention: NonNegativeFloat = 1.0
+    """How much faces are bent and spliced into new people. At 0 they are only blended."""
+    hard_share: float = Field(0.25, gt=0, lt=1)
+    """Of each batch, on which the student must beat the teacher; the rest copies it."""
     pull: float = Field(0.5, ge=0, le=1)
     """How far a turned face's target moves from the teacher's view of it to the person's frontal photos."""
 
@@ -33,4 +40,6 @@ class EncoderConfig(DeviceConfig):
     def _has_photos(self) -> Self:
         if not self.photos and not self.people:
             raise ValueError("name at least one folder of photos or of people")
+        if self.convert_from and (self.start_from or self.student not in (None, network.NAME)):
+            raise ValueError("convert_from cannot go with start_from or with another student")
         return self

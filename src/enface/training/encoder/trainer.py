@@ -1,5 +1,6 @@
 """Distil an encoder: block by block, then as a whole, with hard views pulled toward clean ones."""
 
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -19,20 +20,24 @@ from enface.media.folders import FoundPhoto
 from enface.media.sheets import contact_sheet
 from enface.models.pack import Pack, write_pack
 from enface.pipeline import Pipeline
-from enface.training import augment
 from enface.training.cache import cached_arrays, job_name
 from enface.training.device import computing_on, fast_precision
 from enface.training.distillation import recording
-from enface.training.encoder.blockwise import BlockwiseTutor, blocks_of
+from enface.training.encoder import network
+from enface.training.encoder.blockwise import BlockwiseTutor, lines_up
 from enface.training.encoder.config import EncoderConfig
+from enface.training.encoder.conversion import convert
+from enface.training.encoder.integers import to_integers
 from enface.training.encoder.targets import person_targets
+from enface.training.encoder.views import Views
 from enface.training.expert import Expert, fingerprint, load_expert
 from enface.training.faces import cut_faces, list_photos, pose_balanced_odds
 from enface.training.optimizer import Soap, descend, ramp
 from enface.training.run import continue_from, run_training
-from enface.training.tensors import to_tensor
+from enface.training.tensors import to_pixels, to_tensor
 
 _MARGIN = 8  # Spare pixels around each crop, so that jitter shows more photo and not black.
+_RANGE_EXAMPLES = 512
 
 
 def train_encoder(config: EncoderConfig, folder: Path) -> Pack:
@@ -40,7 +45,7 @@ def train_encoder(config: EncoderConfig, folder: Path) -> Pack:
         list_photos(config.photos, config.leave_out),
         list_photos(config.people, config.leave_out),
     )
-    if not timm.is_model(config.student):
+    if config.student and not timm.is_model(config.student):
         raise ConfigError(f"student: timm has no model named {config.student}")
     pack = Pack.open(config.pack)
     with computing_on(config.device):
@@ -59,7 +64,9 @@ class EncoderTrainer:
         cache: Path,
     ) -> None:
         self.config, self.pack, self.teacher = config, pack, teacher
-        self.student = timm.create_model(config.student, num_classes=teacher.dimensions)
+        default = None if config.convert_from else teacher.fields["architecture"]
+        self.architecture = config.student or default or network.NAME
+        self.student = timm.create_model(self.architecture, num_classes=teacher.dimensions)
         for name, parameter in self.student.named_parameters():
             if "gamma" in name:  # Layer scales start near zero, which suits long runs and stalls short ones.
                 nn.init.constant_(parameter, 0.3)
@@ -73,9 +80,11 @@ class EncoderTrainer:
         self.optimizer = Soap(self.student.parameters(), relative=True)
         self.stateful: dict[str, Any] = {"student": self.student, "optimizer": self.optimizer}
         self.tutor, self.blockwise_until = None, 0.0
-        if teacher.fields["architecture"] == config.student and len(blocks_of(self.student)) > 1:
-            random = np.random.default_rng(0)
-            examples = (teacher.prepare(self._varied(self._draw(config.batch, random), random)) for _ in range(6))
+        self.views, random = Views(self.faces.crops, self.yaws, teacher.size), np.random.default_rng(0)
+        examples = [teacher.prepare(self.views.strangers(self._draw(32, random), 0)) for _ in range(6)]
+        if config.convert_from:
+            convert(Pack.open(config.convert_from), self.student, torch.cat(examples))
+        if lines_up(self.student, teacher.network, examples[0]):
             self.tutor, self.blockwise_until = (
                 BlockwiseTutor(self.student, teacher.network, examples),
                 config.blockwise_share,
@@ -101,25 +110,26 @@ class EncoderTrainer:
         rows = self._draw(self.config.batch, random)
         if self.tutor and progress < self.blockwise_until:
             rate = self.config.blockwise_learning_rate * ramp(progress, 0, self.blockwise_until)
-            return {"blocks": self.tutor.step(self.teacher.prepare(self._varied(rows, random)), rate, random)}
-        figures = self._whole_losses(rows, random)
+            pictures = self.teacher.prepare(self.views.strangers(rows, self.config.invention))
+            return {"blocks": self.tutor.step(pictures, rate, random)}
+        figures = self._whole_losses(rows)
         rate = self.config.learning_rate * ramp(progress, self.blockwise_until, 1)
         descend(self.optimizer, torch.stack(list(figures.values())).sum(), rate)
         return {name: loss.item() for name, loss in figures.items()}
 
-    def _whole_losses(self, rows: Indices, random: Generator) -> dict[str, Tensor]:
-        # Half the batch copies the teacher on whatever pixels come; half must beat it on hard views.
+    def _whole_losses(self, rows: Indices) -> dict[str, Tensor]:
         tutor = self.tutor if self.config.hint_weight else None
-        copied, improved = np.array_split(rows, 2)
-        hard = to_tensor([self._hard_view(row, random) for row in improved])
-        pictures = self.teacher.prepare(torch.cat([self._varied(copied, random), hard]))
+        hard_count = max(1, int(len(rows) * self.config.hard_share))
+        improved, copied = rows[:hard_count], rows[hard_count:]
+        views = self.views.strangers(copied, self.config.invention), self.views.hard(improved)
+        pictures = self.teacher.prepare(torch.cat(views))
         with fast_precision():
             with torch.no_grad(), recording(tutor.teacher_blocks if tutor else []) as wanted:
                 answers = functional.normalize(self.teacher.network(pictures[: len(copied)]).float())
             with recording(tutor.student_blocks if tutor else []) as given:
                 embeddings = functional.normalize(self.student(pictures).float())
         errors = 1 - (embeddings * torch.cat([answers, self.targets[improved]])).sum(1)
-        figures = {"copied": errors[: len(copied)].mean(), "hard": errors[len(copied) :].mean()}
+        figures = {"copied": errors[: len(copied)].mean(), "hard": errors[len(copied) :].sum() / len(copied)}
         if tutor:
             pairs = enumerate(zip(given, wanted, strict=True))
             hints = [
@@ -128,35 +138,15 @@ class EncoderTrainer:
             figures["hints"] = self.config.hint_weight * torch.stack(hints).mean()
         return figures
 
-    def _varied(self, rows: Indices, random: Generator) -> Tensor:
-        """Jittered and recoloured faces, some blended in pairs into people who are in no photo."""
-        views = [
-            augment.recolour(augment.jitter(self.faces.crops[row], self.teacher.size, random, 1.3), random)
-            for row in rows
-        ]
-        pictures = to_tensor([self._spoil(view, random) if random.random() < 0.15 else view for view in views])
-        shares = torch.rand(len(rows), 1, 1, 1) * 0.5 * (torch.rand(len(rows), 1, 1, 1) < 0.5)
-        return pictures.lerp(pictures.roll(1, 0), shares)
-
-    def _hard_view(self, row: int, random: Generator) -> Pixels:
-        view = augment.recolour(augment.jitter(self.faces.crops[row], self.teacher.size, random), random)
-        return self._spoil(view, random) if random.random() < 0.6 else view
-
-    @staticmethod
-    def _spoil(view: Pixels, random: Generator) -> Pixels:
-        if random.random() < 0.2:
-            view = augment.greyscale(view)
-        harms = (augment.relight, augment.degrade, augment.occlude)
-        return harms[random.choice(len(harms), p=[0.4, 0.45, 0.15])](view, random)
-
     def sample(self) -> Pixels:
         """Hard views, each with the cosine between the student's embedding and the teacher's of the clean photo."""
-        random = np.random.default_rng(0)
-        rows = self._draw(32, random)
-        views = [self._hard_view(row, random) for row in rows]
+        torch.manual_seed(0)
+        rows = self._draw(32, np.random.default_rng(0))
+        pictures = self.views.hard(rows)
+        views = list(to_pixels(pictures))
         clean = to_tensor(self.faces.crops[rows, _MARGIN:-_MARGIN, _MARGIN:-_MARGIN])
         with torch.no_grad():
-            embeddings = self.student.eval()(self.teacher.prepare(to_tensor(views)))
+            embeddings = self.student.eval()(self.teacher.prepare(pictures))
             cosines = functional.cosine_similarity(embeddings, self.teacher(clean))
         self.student.train()
         for view, cosine in zip(views, cosines, strict=True):
@@ -164,8 +154,13 @@ class EncoderTrainer:
         return contact_sheet(views, 8, self.teacher.size)
 
     def export(self, folder: Path) -> Pack:
-        fields = self.teacher.fields | {"architecture": self.config.student, "licence": self.config.licence}
-        parts = self.pack.parts("detector") | {"encoder": Expert(self.student, fields).to_part(half=True)}
+        fields = self.teacher.fields | {"architecture": self.architecture, "licence": self.config.licence}
+        encoder = Expert(self.student, fields).to_part(half=True)
+        if isinstance(self.student, network.SwiftNet):
+            torch.manual_seed(0)
+            examples = self.views.hard(self._draw(min(_RANGE_EXAMPLES, 4 * len(self.faces)), np.random.default_rng(0)))
+            encoder = replace(encoder, integers=to_integers(self.student, self.teacher.prepare(examples)))
+        parts = self.pack.parts("detector") | {"encoder": encoder}
         if fields["space"] == self.pack.manifest.encoder.space:
             parts |= self.pack.parts("appearance", "decoder")
         return write_pack(folder, parts)
