@@ -5,14 +5,13 @@ Linux only: the server's processor time and memory are read from /proc.
 
 import http.client
 import os
-import subprocess
 import sys
-import tempfile
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from urllib.parse import urlsplit
+
+from loopback import post, serving
 
 import enface
 
@@ -37,24 +36,14 @@ def library_rate(photos, route):
 def client(address, route, photos, until):
     connection, statuses = http.client.HTTPConnection(address), Counter()
     while time.monotonic() < until:
-        photo = photos[statuses.total() % len(photos)]
-        body = b'--edge\r\nContent-Disposition: form-data; name="photo"; filename="a"\r\n\r\n%s\r\n--edge--\r\n' % photo
-        connection.request("POST", f"/api/{route}", body, {"Content-Type": "multipart/form-data; boundary=edge"})
-        with connection.getresponse() as response:
-            response.read()
-            statuses[response.status] += 1
+        statuses[post(connection, route, photos[statuses.total() % len(photos)])[0]] += 1
     return statuses
 
 
 def main(folder, route="normalize", seconds="60"):
     photos, seconds = [path.read_bytes() for path in sorted(Path(folder).rglob("*.jpg"))[:320]], float(seconds)
     before = library_rate(photos, route)
-    command = [sys.executable, "-m", "enface", "serve", "--port", "0"]
-    with (
-        tempfile.TemporaryDirectory() as scratch,
-        subprocess.Popen(command, cwd=scratch, stdout=subprocess.PIPE, text=True) as server,
-    ):
-        address = urlsplit(server.stdout.readline()).netloc
+    with serving() as (server, address):
         started, until, memory = usage(server)[0], time.monotonic() + seconds, []
         with ThreadPoolExecutor(CLIENTS) as pool:
             clients = [pool.submit(client, address, route, photos[n::CLIENTS], until) for n in range(CLIENTS)]
@@ -63,7 +52,6 @@ def main(folder, route="normalize", seconds="60"):
                 memory.append(round(usage(server)[1]))
         statuses = sum((one.result() for one in clients), Counter())
         served = statuses[200] / (usage(server)[0] - started)
-        server.terminate()
     library = (before + library_rate(photos, route)) / 2
     print(f"{route}: statuses {dict(statuses)}, memory in MB {memory}")
     print(f"faces a processor second: server {served:.1f}, library {library:.1f}, {served / library:.0%}")

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from enface import geometry
 from enface.geometry import ARCFACE_TEMPLATE, MIRRORED_ORDER
-from enface.models.detector_grid import Detections, decode_grid, merge_cells
+from enface.models.detector_grid import read_grid
 
 
 @st.composite
@@ -60,13 +60,15 @@ def test_a_grid_cell_decodes_as_yunet_defines_it():
         [0.5, 0.25, np.log(2), 0],
         0.5,
     )
-    found = decode_grid(outputs, 64, 0.5)
-    assert np.allclose(found.scores, [0.6])
-    assert np.allclose(found.boxes, [[24, 12, 56, 28]])
-    assert np.allclose(found.points[0, 2:], [40, 24])
+    [found] = read_grid([output[None] for output in outputs], 64, 32, 0.5)
+    assert np.allclose([found.score, *found.box], [0.6, 24, 12, 56, 28])
+    assert np.allclose(found.points[2:], [40, 24])
 
 
 def test_merging_keeps_one_detection_a_face():
-    face = np.vstack([[0, 0], [100, 100], ARCFACE_TEMPLATE])
-    merged = merge_cells(Detections(np.array([0.7, 0.8, 0.8]), np.stack([face + 300, face, face + 2])))
-    assert np.allclose(merged.boxes, [[1, 1, 101, 101], [300, 300, 400, 400]])
+    outputs = [np.zeros((1, cells, values)) for values in (1, 1, 4, 10) for cells in (256, 64, 16)]
+    for cell, score, centre in [(15, 0.7, 0), (0, 0.8, 0), (1, 0.8, -31 / 32)]:
+        outputs[2][0, cell], outputs[5][0, cell], outputs[8][0, cell, 0] = score, score, centre
+    assert np.allclose(
+        [one.box for one in read_grid(outputs, 128, 128, 0.5)], [[-15.5, -16, 16.5, 16], [80, 80, 112, 112]]
+    )

@@ -123,7 +123,7 @@ def test_a_damaged_or_newer_pack_is_refused(tmp_path):
 
 
 def test_the_bundled_pack_fits_its_size_limits(model):
-    sizes = {spec.file: (BUNDLED / spec.file).stat().st_size for spec in model.pack.manifest.models}
+    sizes = {file: (BUNDLED / file).stat().st_size for file in model.pack.manifest.files}
     assert set(sizes) == {path.name for path in BUNDLED.glob("*.onnx")}
     assert sum(sizes.values()) <= 32e6
     assert sizes[model.pack.manifest.decoder.file] + sizes[model.pack.manifest.appearance.file] <= 20e6

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator
+from concurrent.futures import Executor
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,9 +12,11 @@ from enface.arrays import Floats, Pixels
 from enface.errors import NoFaceError
 from enface.models.pack import Pack
 from enface.models.recognizers import Recognizer
+from enface.models.session import Device
 from enface.pipeline import Mode, Pipeline, Stage
 from enface.recognition.clustering import CLUSTER_FAR, cluster_faces
-from enface.recognition.inputs import Photos, as_many, is_one, readable, scan_media
+from enface.recognition.inputs import Photos, as_many, is_one, readable
+from enface.recognition.scanning import scan_media
 from enface.recognition.templates import pool
 from enface.recognition.thresholds import DEFAULT_FAR, Bar, bar_for
 from enface.scans import Scan, Sighting
@@ -123,10 +126,13 @@ def load(
     recognizer: Recognizer | None = None,
     mode: Mode = "raw",
     threads: int | None = None,
+    device: Device = "cpu",
+    executor: Executor | None = None,
 ) -> Model:
     """Open a pack folder or a training run; by default the bundled pack, on every core.
 
     Faces are compared by the pack's encoder or by `recognizer`, which sees the photo (`raw`), the portrait
-    (`normalized`) or both (`fused`).
+    (`normalized`) or both (`fused`). `cuda` uses the GPU or fails. Given an `executor` of other
+    processes or machines, photos are scanned there, `threads` batches at a time.
     """
-    return Model(Pack.open(pack), threads, recognizer, mode)
+    return Model(Pack.open(pack, device), threads, recognizer, mode, executor)

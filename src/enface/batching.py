@@ -3,7 +3,7 @@
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from itertools import islice
 from typing import TypeVar
 
@@ -23,23 +23,39 @@ def batches(items: Iterable[Item], size: int = BATCH) -> Iterator[list[Item]]:
         yield batch
 
 
+def map_each(work: Callable[[Item], Result], items: Sequence[Item], threads: int) -> list[Result]:
+    if threads == 1 or len(items) < 2:
+        return list(map(work, items))
+    with ThreadPoolExecutor(threads) as pool:
+        return list(pool.map(work, items))
+
+
 def map_batches(
     work: Callable[[list[Item]], list[Result]], items: Iterable[Item], threads: int, size: int = BATCH
 ) -> Iterator[Result]:
-    """`work` over batches of at most `size` items, reading only a little ahead."""
+    """`work` over batches of at most `size` items, on threads."""
     if isinstance(items, Sequence):
         size = min(size, max(1, -(-len(items) // threads)))
         if 0 < len(items) <= size:
             yield from work(list(items))
             return
-    pending: deque[Future[list[Result]]] = deque()
-    pool = ThreadPoolExecutor(threads)
+    with ThreadPoolExecutor(threads) as pool:
+        for results in map_ahead(pool, work, batches(items, size), 2 * threads):
+            yield from results
+
+
+def map_ahead(
+    executor: Executor, work: Callable[[Item], Result], items: Iterable[Item], ahead: int
+) -> Iterator[Result]:
+    """Like `executor.map`, but reading only so far `ahead` of the results."""
+    pending: deque[Future[Result]] = deque()
     try:
-        for batch in batches(items, size):
-            pending.append(pool.submit(work, batch))
-            if len(pending) > 2 * threads:
-                yield from pending.popleft().result()
+        for item in items:
+            pending.append(executor.submit(work, item))
+            if len(pending) > ahead:
+                yield pending.popleft().result()
         while pending:
-            yield from pending.popleft().result()
+            yield pending.popleft().result()
     finally:
-        pool.shutdown(cancel_futures=True)
+        for future in pending:
+            future.cancel()

@@ -114,7 +114,7 @@ def overlap(box: Floats, others: Floats) -> Floats:
     return (box_sizes(common) / np.maximum(np.minimum(box_sizes(box), box_sizes(others)), 1e-9)) ** 2
 
 
-def prominence(boxes: Floats, width: int, height: int) -> Floats:
-    """The size of each of (N, 4) boxes, discounted by up to half toward the photo's corners."""
-    offsets = np.clip(box_centres(boxes) / [width, height] * 2 - 1, -1, 1)
-    return box_sizes(boxes) * (1 - 0.5 * np.sqrt((offsets**2).mean(axis=-1)))
+def prominence(centre: tuple[float, float], size: float, width: int, height: int) -> float:
+    """A face's size, discounted by up to half toward the photo's corners."""
+    across, down = (min(abs(2 * place / side - 1), 1) for place, side in zip(centre, (width, height), strict=True))
+    return size * (1 - 0.5 * ((across**2 + down**2) / 2) ** 0.5)

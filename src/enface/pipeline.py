@@ -1,40 +1,54 @@
 """Photos to faces, embeddings and portraits, in batches, on every core."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import Executor
 from functools import cached_property, partial
 from typing import Literal, get_args
 
 import numpy as np
 
 from enface.arrays import Floats, Pixels
-from enface.batching import batches, map_batches, usable_cores
+from enface.batching import batches, map_batches, map_each, usable_cores
 from enface.errors import ConfigError, PackError, PhotoError
-from enface.geometry import CROP_SIZE, arcface_template, fit_similarity, warp
-from enface.media.photos import Photo, name_of, read_photo
+from enface.geometry import CROP_SIZE, arcface_template, fit_similarity
+from enface.media.photos import Photo, name_of, open_picture
+from enface.media.pictures import Picture
 from enface.models.adapter import Adapter
 from enface.models.decoder import Decoder
 from enface.models.detector import Detector
 from enface.models.encoder import CropModel, pack_model, unit_rows
 from enface.models.pack import Pack
 from enface.models.recognizers import Recognizer, load_recognizer
-from enface.scans import HEAD_LANDMARKS, HEAD_SIZE, Face, Scan, Sighting, pick
+from enface.models.specs import ClassifierSpec
+from enface.scans import HEAD_LANDMARKS, HEAD_MARGIN, HEAD_SIZE, Face, Scan, Sighting, pick
 
 Stage = Literal["detect", "embed", "encode", "normalize"]
 """`embed` gives what is needed to compare faces, `encode` what is needed to draw them, `normalize` draws them."""
 Mode = Literal["raw", "normalized", "fused"]
 Cut = tuple[Sighting, dict[CropModel, Pixels]]
+_INNER = slice(HEAD_MARGIN, -HEAD_MARGIN)
 
 
 class Pipeline:
     def __init__(
-        self, pack: Pack, threads: int | None = None, recognizer: Recognizer | None = None, mode: Mode = "raw"
+        self,
+        pack: Pack,
+        threads: int | None = None,
+        recognizer: Recognizer | ClassifierSpec | None = None,
+        mode: Mode = "raw",
+        executor: Executor | None = None,
     ) -> None:
         if mode not in get_args(Mode):
             raise ConfigError(f"mode is one of {', '.join(get_args(Mode))}, not {mode}")
         self.pack, self.mode, self.threads = pack, mode, threads or usable_cores()
+        self.executor, self.asked_recognizer = executor, recognizer
         adapter = pack.manifest.adapter
         recognizer = adapter.known_as if adapter and recognizer is None else recognizer
-        self._foreign = None if recognizer is None else load_recognizer(recognizer)
+        self._foreign = None
+        if isinstance(recognizer, ClassifierSpec):
+            self._foreign = pack_model(pack, recognizer)
+        elif recognizer is not None:
+            self._foreign = load_recognizer(recognizer, pack.device)
         if adapter and (self._foreign is None or self._foreign.name != adapter.recognizer):
             raise PackError(
                 f"{pack.folder}: its adapter needs the recogniser that it was fitted to; name that with --recognizer"
@@ -46,7 +60,7 @@ class Pipeline:
 
     @cached_property
     def encoder(self) -> CropModel:
-        return pack_model(self.pack.read(self.pack.manifest.encoder), self.pack.manifest.encoder)
+        return pack_model(self.pack, self.pack.manifest.encoder)
 
     @cached_property
     def decoder(self) -> Decoder:
@@ -81,36 +95,60 @@ class Pipeline:
         """Stream one `Scan` a photo, in order and in bounded memory. A bad photo does not stop the rest."""
         pick(face)
         self.warm_up(stage, aligned)
-        return map_batches(partial(self.scan_batch, stage=stage, face=face, aligned=aligned), photos, self.threads)
+        alone = isinstance(photos, Sequence) and len(photos) == 1
+        work = partial(self.scan_batch, stage=stage, face=face, aligned=aligned, threads=self.threads if alone else 1)
+        return map_batches(work, photos, self.threads)
 
     def warm_up(self, stage: Stage, aligned: bool = False) -> None:
         """Open what the stage needs, so that a damaged pack fails at once and no two threads open one model."""
         _ = aligned or self.detector, self.adapter, self._crop_models(stage)
 
-    def scan_batch(self, photos: Sequence[Photo], stage: Stage, face: int | None, aligned: bool) -> list[Scan]:
+    def scan_batch(
+        self,
+        photos: Sequence[Photo],
+        stage: Stage,
+        face: int | None,
+        aligned: bool,
+        threads: int = 1,
+        hasty: bool = False,
+    ) -> list[Scan]:
+        """More `threads` share out each photo's tiles and faces. A `hasty` search can miss small faces."""
         scans, cuts = [], []
         for photo in photos:
             try:
-                image = read_photo(photo)
+                picture = open_picture(photo)
+                found = [self.cut(picture, one, stage) for one in self.locate(picture, face, aligned, threads, hasty)]
             except PhotoError as error:
                 scans.append(Scan(name_of(photo), error=error))
                 continue
-            found = [self.cut(image, one, stage) for one in self.locate(image, face, aligned)]
             scans.append(Scan.of(name_of(photo), [sighting for sighting, _ in found], face))
             cuts += found
-        self.describe(cuts, stage)
+        map_each(
+            partial(self.describe, stage=stage), [cuts[start::threads] for start in range(len(cuts))[:threads]], threads
+        )
         return scans
 
-    def locate(self, image: Pixels, face: int | None = 1, aligned: bool = False) -> list[Face]:
+    def locate(
+        self,
+        image: Pixels | Picture,
+        face: int | None = 1,
+        aligned: bool = False,
+        threads: int = 1,
+        hasty: bool = False,
+    ) -> list[Face]:
         """The chosen face of a decoded photo, or all of them for None; empty if it is not there."""
-        return ([_whole_picture(image)] if aligned else self.detector(image, limit=face))[pick(face)]
+        picture = Picture.of(image)
+        return ([_whole_picture(picture)] if aligned else self.detector(picture, face, threads, hasty))[pick(face)]
 
-    def cut(self, image: Pixels, face: Face, stage: Stage) -> Cut:
+    def cut(self, image: Pixels | Picture, face: Face, stage: Stage) -> Cut:
         """A new sighting, and the crops that `describe` needs for it, so that the photo can be let go."""
-        sighting = Sighting(face)
+        sighting, picture, crops = Sighting(face), Picture.of(image), {}
         if stage != "detect":
-            sighting.head = warp(image, fit_similarity(face.landmarks, HEAD_LANDMARKS), HEAD_SIZE)
-        return sighting, {model: model.cut(image, face.landmarks) for model in self._crop_models(stage)}
+            sighting.head = picture.warped(fit_similarity(face.landmarks, HEAD_LANDMARKS), HEAD_SIZE)
+        for model in self._crop_models(stage):
+            within_head = model.size == CROP_SIZE and model.template is None
+            crops[model] = sighting.head[_INNER, _INNER] if within_head else model.cut(picture, face.landmarks)
+        return sighting, crops
 
     def describe(self, cuts: Iterable[Cut], stage: Stage) -> list[Sighting]:
         """Run the stage's models, and fill in the sightings."""
@@ -179,7 +217,7 @@ def _assign(sightings: Sequence[Sighting], name: str, values: np.ndarray) -> Non
         setattr(sighting, name, value)
 
 
-def _whole_picture(image: Pixels) -> Face:
-    height, width = image.shape[:2]
+def _whole_picture(picture: Picture) -> Face:
+    width, height = picture.width, picture.height
     landmarks = (arcface_template() + 0.5) * [width / CROP_SIZE, height / CROP_SIZE] - 0.5
     return Face(np.array([0.0, 0.0, width, height]), landmarks, 1.0)

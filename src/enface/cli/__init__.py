@@ -8,7 +8,20 @@ from typing import Annotated
 
 import typer
 
-from enface.cli import calibrate, cluster, evaluate, faces, gallery, identify, normalize, pack, serve, train, verify
+from enface.cli import (
+    bench,
+    calibrate,
+    cluster,
+    evaluate,
+    faces,
+    gallery,
+    identify,
+    normalize,
+    pack,
+    serve,
+    train,
+    verify,
+)
 from enface.cli.printing import FAILED, MessageHandler, complain
 from enface.errors import EnfaceError, explain
 
@@ -23,6 +36,7 @@ for command in (
     calibrate.calibrate,
     evaluate.evaluate,
     serve.serve,
+    bench.bench,
 ):
     app.command()(command)
 for name, group in {"gallery": gallery.app, "train": train.app, "pack": pack.app}.items():

@@ -33,6 +33,7 @@ def calibrate(
     pack: options.PackPath = None,
     recognizer: options.RecognizerName = None,
     mode: options.Mode = options.ModeName.raw,
+    device: options.Device = options.DeviceName.cpu,
     as_json: options.Json = False,
 ) -> None:
     """Fit thresholds to your own photos, and report the errors that they leave."""
@@ -44,7 +45,7 @@ def calibrate(
     if output and output.resolve() == BUNDLED.resolve():
         raise ConfigError(f"{output}: is the bundled pack; choose another folder")
     members = {"all": set(people)} | (read_groups(groups, people) if groups else {})
-    batch, model = Batch(list(person_of)), load(pack, recognizer=recognizer, mode=mode.value)
+    batch, model = Batch(list(person_of)), load(pack, recognizer=recognizer, mode=mode.value, device=device.value)
     found = [(scan.main, person_of[path]) for path, scan in batch.scans(model, "embed", 1, aligned) if scan.sightings]
     faces = LabelledFaces.of([sighting for sighting, _ in found], [name for _, name in found])
     try:

@@ -5,11 +5,12 @@ from pathlib import Path
 from typing import Annotated
 
 import numpy as np
-from typer import Option
+from typer import Context, Option
 
 from enface.api import load
 from enface.cli import options
-from enface.cli.batch import Batch
+from enface.cli.batch import Batch, progress_for
+from enface.cli.engine import share_out
 from enface.cli.printing import emit_faces
 from enface.errors import ConfigError
 from enface.media.outputs import OutputFolder
@@ -21,6 +22,7 @@ from enface.scans import HEAD_SIZE, Scan
 
 
 def cluster(
+    context: Context,
     paths: options.Paths,
     output: Annotated[
         Path | None, Option("--output", "-o", metavar="DIR", help="Write a contact sheet a group.")
@@ -33,22 +35,29 @@ def cluster(
     pack: options.PackPath = None,
     recognizer: options.RecognizerName = None,
     mode: options.Mode = options.ModeName.raw,
+    device: options.Device = options.DeviceName.cpu,
+    workers: options.Workers = None,
+    scheduler: options.Scheduler = None,
+    progress: options.Progress = None,
     as_json: options.Json = False,
 ) -> None:
     """Group faces by person, without labels. Groups are numbered from 1, largest first."""
     if all_faces and face:
         raise ConfigError("--all-faces cannot go with --face")
-    batch, model = Batch(paths, [output]), load(pack, recognizer=recognizer, mode=mode.value)
+    batch = Batch(paths, [output], progress or progress_for(output, is_folder=True))
+    model = load(pack, recognizer=recognizer, mode=mode.value, device=device.value)
+    share_out(context, model, workers, scheduler)
     bar = bar_for(model, far, threshold)
     sheets = output and OutputFolder(output, batch.inputs, ".jpg", one_each=False)
     scans: list[Scan] = []
     turns, heads = [], []
-    for _, scan in batch.scans(model, "embed", None if all_faces else face or 1, aligned, track=face):
+    needs = ["signature", "head"] if sheets else ["signature"]
+    for _, scan in batch.scans(model, "embed", None if all_faces else face or 1, aligned, face, needs):
         scans.append(scan)
         for one in scan.sightings:
             turns.append(one.turn)
             heads.append(to_jpeg(one.head, 80) if sheets else b"")
-            del one.head  # Kept whole, the crops would be most of the memory.
+            vars(one).pop("head", None)  # Kept whole, the crops would be most of the memory.
     if turns:
         signatures = np.stack([one.signature for scan in scans for one in scan.sightings])
         groups = (cluster_faces(signatures, np.array(turns), bar) + 1).tolist()

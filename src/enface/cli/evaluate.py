@@ -71,6 +71,7 @@ def evaluate(
     aligned: options.Aligned = False,
     pack: options.PackPath = None,
     recognizer: options.RecognizerName = None,
+    device: options.Device = options.DeviceName.cpu,
     as_json: options.Json = False,
 ) -> None:
     """Measure a pack or a recogniser on a benchmark, and write JSON and an HTML report."""
@@ -97,11 +98,11 @@ def evaluate(
     if model:
         if pack or recognizer or mode not in (None, "raw"):
             raise ConfigError("--model cannot go with --pack, --recognizer or --mode")
-        classifier = Classifier(model)
+        classifier = Classifier(model, device=device.value)
         pipeline, classes = classifier.model, classifier.names
     else:
         widest = options.ModeName.fused if Pack.open(pack).manifest.decoder else options.ModeName.raw
-        pipeline, classes = load(pack, recognizer=recognizer, mode=(mode or widest).value), None
+        pipeline, classes = load(pack, recognizer=recognizer, mode=(mode or widest).value, device=device.value), None
     numbers = _fold_numbers(folds)
     benchmark = {
         "cfp": lambda: pair_lists.read_cfp(data, numbers),

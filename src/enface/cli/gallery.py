@@ -11,6 +11,7 @@ from typer import Argument
 from enface.api import Model, load
 from enface.cli import options
 from enface.cli.batch import Batch
+from enface.cli.engine import share_out
 from enface.cli.printing import FAILED, complain, emit, say, with_progress
 from enface.media.folders import MEDIA_SUFFIXES, find_people
 from enface.recognition.gallery import Gallery
@@ -23,6 +24,7 @@ File = Annotated[Path, Argument(metavar="FILE", help="The gallery.")]
 
 @app.command()
 def add(
+    context: typer.Context,
     file: File,
     name: str,
     paths: options.Paths,
@@ -31,15 +33,21 @@ def add(
     pack: options.PackPath = None,
     recognizer: options.RecognizerName = None,
     mode: options.Mode = options.ModeName.raw,
+    device: options.Device = options.DeviceName.cpu,
+    workers: options.Workers = None,
+    scheduler: options.Scheduler = None,
     as_json: options.Json = False,
 ) -> None:
     """Enrol photos of one person. The gallery is made if it is missing."""
     named = [(clean_name(name), photo.path) for photo in Batch(paths).inputs]
-    _enrol(file, load(pack, recognizer=recognizer, mode=mode.value), named, face, aligned, as_json)
+    model = load(pack, recognizer=recognizer, mode=mode.value, device=device.value)
+    share_out(context, model, workers, scheduler)
+    _enrol(file, model, named, face, aligned, as_json)
 
 
 @app.command("import")
 def import_folder(
+    context: typer.Context,
     file: File,
     folder: Annotated[Path, Argument(metavar="DIR", help="Has a subfolder a person, named after them.")],
     face: options.FaceNumber = None,
@@ -47,6 +55,9 @@ def import_folder(
     pack: options.PackPath = None,
     recognizer: options.RecognizerName = None,
     mode: options.Mode = options.ModeName.raw,
+    device: options.Device = options.DeviceName.cpu,
+    workers: options.Workers = None,
+    scheduler: options.Scheduler = None,
     as_json: options.Json = False,
 ) -> None:
     """Enrol a folder of people. Run it again to add only what is new."""
@@ -54,7 +65,9 @@ def import_folder(
     for path in loose:
         complain(f"{path}: skipped; it is in nobody's subfolder")
     named = [(name, path) for name, paths in people.items() for path in paths]
-    _enrol(file, load(pack, recognizer=recognizer, mode=mode.value), named, face, aligned, as_json)
+    model = load(pack, recognizer=recognizer, mode=mode.value, device=device.value)
+    share_out(context, model, workers, scheduler)
+    _enrol(file, model, named, face, aligned, as_json)
 
 
 @app.command("list")

@@ -6,12 +6,13 @@ from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Option
+from typer import Context, Option
 
 from enface.api import load
 from enface.arrays import Pixels
 from enface.cli import options
-from enface.cli.batch import Batch
+from enface.cli.batch import Batch, progress_for
+from enface.cli.engine import share_out
 from enface.cli.printing import box_text, emit_faces
 from enface.errors import ConfigError
 from enface.media.drawing import annotate
@@ -28,6 +29,7 @@ _COLUMNS = ["path", "face", "name", "score", "threshold", "x1", "y1", "x2", "y2"
 
 
 def identify(
+    context: Context,
     paths: options.Paths,
     gallery: Annotated[Path | None, Option(metavar="FILE", help="The known people.")] = None,
     run: Annotated[
@@ -43,6 +45,10 @@ def identify(
     pack: options.PackPath = None,
     recognizer: options.RecognizerName = None,
     mode: options.Mode = options.ModeName.raw,
+    device: options.Device = options.DeviceName.cpu,
+    workers: options.Workers = None,
+    scheduler: options.Scheduler = None,
+    progress: options.Progress = None,
     as_json: options.Json = False,
 ) -> None:
     """Name every face in each photo and every track in a video, or call it unknown."""
@@ -50,24 +56,25 @@ def identify(
         raise ConfigError("give either --gallery FILE or --model RUN")
     if run and (pack or recognizer or mode != "raw" or threshold is not None or far != DEFAULT_FAR):
         raise ConfigError("--model cannot go with --pack, --recognizer, --mode, --far or --threshold")
-    batch = Batch(paths, [draw])
+    batch = Batch(paths, [draw], progress or progress_for(csv) or progress_for(draw, is_folder=True))
     drawings = draw and OutputFolder(draw, batch.inputs, ".jpg")
     with ExitStack() as stack:
         if run:
-            classifier = Classifier(run)
+            classifier = Classifier(run, device=device.value)
             model, search = classifier.model, partial(classifier.search, top=top)
         elif gallery:
-            model = load(pack, recognizer=recognizer, mode=mode.value)
+            model = load(pack, recognizer=recognizer, mode=mode.value, device=device.value)
             known = stack.enter_context(Gallery(gallery, model, create=False))
             search = partial(known.search, top=top, far=far, threshold=threshold)
         search([])  # Fails now, not after the first photo.
+        share_out(context, model, workers, scheduler)
         if csv:
             check_report_path(csv, [".csv"], batch.inputs)
             table = stack.enter_context(writing_table(csv))
             table.write(
                 _COLUMNS + [f"{column}_{rank}" for rank in range(1, top + 1) for column in ("nearest", "score")]
             )
-        for path, scan in batch.scans(model, "embed", face, aligned, track=face):
+        for path, scan in batch.scans(model, "embed", face, aligned, track=face, needs=["signature"]):
             identities = search(scan.sightings)
             emit_faces(as_json, scan.name, [(one.span, one.as_record(), _text(one)) for one in identities])
             for number, identity in enumerate(identities if csv else [], face or 1):

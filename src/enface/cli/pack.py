@@ -36,7 +36,7 @@ def show(
     pack = Pack.open(location)
     for role in ROLES:
         if spec := getattr(pack.manifest, role):
-            size = len(pack.read(spec))
+            size = sum(len(pack.read(stored)) for stored in spec.files)
             record = {
                 "role": role,
                 "path": str(pack.folder / spec.file),

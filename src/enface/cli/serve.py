@@ -26,6 +26,7 @@ def serve(
     pack: options.PackPath = None,
     recognizer: options.RecognizerName = None,
     mode: options.Mode = options.ModeName.raw,
+    device: options.Device = options.DeviceName.cpu,
 ) -> None:
     """Serve a page to try enface in, and its HTTP API."""
     with needs_extra("web"):
@@ -41,7 +42,7 @@ def serve(
         token = secrets.token_urlsafe(24)
     names = frozenset(name.lower() for name in [host, *(allow_host or [])])
     policy = Policy(token, names, max_megabytes * 2**20, max_waiting)
-    app = create_app(load(pack, recognizer=recognizer, mode=mode.value), gallery, policy)
+    app = create_app(load(pack, recognizer=recognizer, mode=mode.value, device=device.value), gallery, policy)
     try:
         listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except OSError as error:

@@ -9,6 +9,7 @@ from typer import Argument, Option
 from enface.cli import options
 from enface.cli.printing import say
 from enface.extras import needs_extra
+from enface.models.pack import Pack
 
 app = typer.Typer(help="Train models. Each run folder is also a --pack, and the same command resumes it.")
 
@@ -56,7 +57,7 @@ def fnm(
         "pixel_loss": False if no_pixel_loss else None,
         "attention": False if no_attention else None,
     }
-    say(str(train_fnm(resolve_config(FnmConfig, config, given, settings or ()), run).folder))
+    _announce(train_fnm(resolve_config(FnmConfig, config, given, settings or ()), run))
 
 
 @app.command()
@@ -78,7 +79,7 @@ def lfhn(
         from enface.training.lfhn.config import LfhnConfig
         from enface.training.lfhn.trainer import train_lfhn
     given = _shared(minutes, seed, pack, aligned) | {"people": people, "alexnet": alexnet, "device": device}
-    say(str(train_lfhn(resolve_config(LfhnConfig, config, given, settings or ()), run).folder))
+    _announce(train_lfhn(resolve_config(LfhnConfig, config, given, settings or ()), run))
 
 
 @app.command()
@@ -103,7 +104,7 @@ def encoder(
         from enface.training.encoder.trainer import train_encoder
     given = _shared(minutes, seed, pack, aligned) | {"device": device}
     given |= {"photos": photos, "people": people, "teacher": _network(teacher), "start_from": start_from}
-    say(str(train_encoder(resolve_config(EncoderConfig, config, given, settings or ()), run).folder))
+    _announce(train_encoder(resolve_config(EncoderConfig, config, given, settings or ()), run))
 
 
 @app.command()
@@ -129,7 +130,7 @@ def detector(
         "scenes": scenes,
         "start_from": start_from,
     }
-    say(str(train_detector(resolve_config(DetectorConfig, config, given, settings or ()), run).folder))
+    _announce(train_detector(resolve_config(DetectorConfig, config, given, settings or ()), run))
 
 
 @app.command()
@@ -149,7 +150,14 @@ def adapter(
         from enface.training.adapter import AdapterConfig, train_adapter
         from enface.training.config import resolve_config
     given = _shared(minutes, seed, pack, aligned) | {"recognizer": recognizer, "photos": photos}
-    say(str(train_adapter(resolve_config(AdapterConfig, config, given, settings or ()), run).folder))
+    _announce(train_adapter(resolve_config(AdapterConfig, config, given, settings or ()), run))
+
+
+def _announce(pack: Pack) -> None:
+    from enface.training.team import rank
+
+    if not rank():
+        say(str(pack.folder))
 
 
 def _shared(minutes: float | None, seed: int | None, pack: Path | None, aligned: bool) -> dict[str, Any]:

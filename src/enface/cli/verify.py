@@ -28,10 +28,11 @@ def verify(
     pack: options.PackPath = None,
     recognizer: options.RecognizerName = None,
     mode: options.Mode = options.ModeName.raw,
+    device: options.Device = options.DeviceName.cpu,
     as_json: options.Json = False,
 ) -> None:
     """Tell whether A and B show one person. Exit 0: the same. 1: different. 2: could not tell."""
-    model = load(pack, recognizer=recognizer, mode=mode.value)
+    model = load(pack, recognizer=recognizer, mode=mode.value, device=device.value)
     bar = bar_for(model, far, threshold)
     first, second = (_person(model, Batch([side]), face or 1, aligned) for side in (a, b))
     if first is None or second is None:

@@ -2,17 +2,20 @@
 
 import io
 import os
-from functools import cache
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from functools import cache, partial
 from pathlib import Path
 
 import cv2
 import numpy as np
-from PIL import Image, ImageCms, ImageOps, PngImagePlugin, UnidentifiedImageError
+from PIL import Image, ImageCms, ImageOps, JpegImagePlugin, PngImagePlugin, UnidentifiedImageError
 
 from enface.arrays import Pixels
 from enface.errors import EnfaceError, PhotoError, TooLargeError, explain
 from enface.extras import needs_extra
 from enface.files import replacing
+from enface.media.pictures import Level, Picture
 
 Photo = str | os.PathLike[str] | bytes | Image.Image | np.ndarray
 
@@ -20,6 +23,7 @@ MAX_PIXELS = 80_000_000
 # Pillow opens more, but some of its other readers run outside programs.
 _FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "PPM", "AVIF", "JPEG2000")
 _HEIC_BRANDS = (b"ftypheic", b"ftypheix", b"ftyphevc", b"ftypmif1", b"ftypmsf1")
+_LEAST_REDUCED_SIDE = 640
 _MARK = "Made by enface"
 _TOO_LARGE = f"larger than the limit of {MAX_PIXELS // 1_000_000} megapixels"
 
@@ -34,6 +38,9 @@ class Upload(bytes):
         upload.name = name
         return upload
 
+    def __getnewargs__(self) -> tuple[bytes, str]:  # type: ignore[override]
+        return bytes(self), self.name
+
 
 def name_of(photo: Photo) -> str:
     """How messages refer to a photo."""
@@ -44,18 +51,55 @@ def name_of(photo: Photo) -> str:
 
 def read_photo(photo: Photo) -> Pixels:
     """(height, width, 3) RGB, turned as its EXIF tag says, with transparency on white."""
+    with _opened(photo) as image:
+        return image if isinstance(image, np.ndarray) else _to_rgb(image)
+
+
+def open_picture(photo: Photo) -> Picture:
+    """Like `read_photo`, but a large JPEG is decoded at a half, a quarter or an eighth for as long as that will do."""
+    with _opened(photo) as image:
+        if isinstance(image, np.ndarray):
+            return Picture.of(image)
+        step = next((step for step in (8, 4, 2) if min(image.size) >= step * _LEAST_REDUCED_SIDE), 1)
+        if step == 1 or image is photo or not isinstance(image, JpegImagePlugin.JpegImageFile) or not image.fp:
+            return Picture.of(_to_rgb(image))
+        image.fp.seek(0)
+        content = Upload(image.fp.read(), name_of(photo))
+        sideways = _orientation(image) in (5, 6, 7, 8)
+        size = (image.height, image.width) if sideways else image.size
+    decode = partial(_reduced, content, size)
+    return Picture(decode(step), size, decode)
+
+
+def _reduced(jpeg: bytes, size: tuple[int, int], step: int) -> Level:
+    with _opened(jpeg) as image:
+        assert isinstance(image, Image.Image)
+        image.draft(None, (image.width // step, image.height // step))
+        orientation, pixels = _orientation(image), _to_rgb(image)
+    # The last row and column can overhang the photo, and turning may bring them first.
+    left = size[0] - step * pixels.shape[1] if orientation in (2, 3, 6, 7) else 0
+    top = size[1] - step * pixels.shape[0] if orientation in (3, 4, 7, 8) else 0
+    return Level(pixels, step, (left, top))
+
+
+@contextmanager
+def _opened(photo: Photo) -> Iterator[Image.Image | Pixels]:
+    """A picture of a checked size, not yet decoded. Whatever goes wrong in the block becomes a PhotoError."""
     try:
-        if isinstance(photo, np.ndarray):
-            return _to_rgb(_array_to_image(photo))
-        if isinstance(photo, Image.Image):
-            return _to_rgb(photo)
-        with io.BytesIO(photo) if isinstance(photo, bytes) else Path(photo).open("rb") as file:
-            header = file.read(12)
-            if not header:
-                raise ValueError("the file is empty")
-            formats = (*_FORMATS, _heic_format()) if header[4:] in _HEIC_BRANDS else _FORMATS
-            with Image.open(file, formats=formats) as image:
-                return _to_rgb(image)
+        with ExitStack() as files:
+            if isinstance(photo, np.ndarray | Image.Image):
+                image = _checked_array(photo) if isinstance(photo, np.ndarray) else photo
+            else:
+                file = io.BytesIO(photo) if isinstance(photo, bytes) else files.enter_context(Path(photo).open("rb"))
+                if not (header := file.read(12)):
+                    raise ValueError("the file is empty")
+                formats = (*_FORMATS, _heic_format()) if header[4:] in _HEIC_BRANDS else _FORMATS
+                image = files.enter_context(Image.open(file, formats=formats))
+            width, height = image.shape[1::-1] if isinstance(image, np.ndarray) else image.size
+            check_size(width, height)
+            if width * height == 0:
+                raise ValueError("the picture has no pixels")
+            yield image
     except UnidentifiedImageError as error:
         raise PhotoError(f"{name_of(photo)}: not a picture in a format that enface reads") from error
     except TooLargeError as error:
@@ -106,18 +150,19 @@ def _heic_format() -> str:
     return "HEIF"
 
 
-def _array_to_image(array: np.ndarray) -> Image.Image:
+def _checked_array(array: np.ndarray) -> Image.Image | Pixels:
     if array.dtype != np.uint8 or array.ndim < 2 or array.shape[2:] not in [(), (3,), (4,)]:
         raise ValueError(f"expected uint8 RGB of shape (height, width, 3), got {array.dtype} {array.shape}")
-    return Image.fromarray(array)
+    return np.ascontiguousarray(array) if array.shape[2:] == (3,) else Image.fromarray(array)
+
+
+def _orientation(image: Image.Image) -> int:
+    return image.getexif().get(0x0112, 1)
 
 
 def _to_rgb(image: Image.Image) -> Pixels:
-    check_size(image.width, image.height)
-    if image.width * image.height == 0:
-        raise ValueError("the picture has no pixels")
     image.load()
-    if image.getexif().get(0x0112, 1) != 1:
+    if _orientation(image) != 1:
         image = ImageOps.exif_transpose(image)
     if image.mode.startswith(("I", "F")):
         image = _deep_grey_to_8_bits(image)

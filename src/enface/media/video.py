@@ -15,6 +15,8 @@ VIDEO_SUFFIXES = frozenset(
     [".3gp", ".avi", ".flv", ".m2ts", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".mts", ".ogv", ".webm", ".wmv"]
 )
 FRAMES_A_SECOND = 6
+_SMOOTH_RATE = 23  # From this many frames a second, there are enough to skip some unread.
+_UNTIMED = ("avi", "mpegvideo")  # Their frames are timed by counting, so none may be skipped.
 # Containers that hold their own frames. FFmpeg also reads playlists, which can name other files and addresses.
 _CONTAINERS = "mov,matroska,avi,flv,mpeg,mpegts,mpegvideo,ogg,asf"
 
@@ -38,11 +40,14 @@ def read_frames(path: str | os.PathLike[str]) -> Iterator[tuple[float, Pixels]]:
                 stream = video.streams.video[0]
                 check_size(stream.codec_context.width, stream.codec_context.height)
                 stretch, origin, due = float(stream.sample_aspect_ratio or 1), None, 0.0
+                stream.thread_type = "AUTO"
+                if (stream.average_rate or 0) >= _SMOOTH_RATE and video.format.name not in _UNTIMED:
+                    stream.codec_context.skip_frame = "NONREF"  # No other frame is built from these.
                 for count, frame in enumerate(video.decode(stream)):
                     clock = count / float(stream.guessed_rate or 25) if frame.time is None else frame.time
                     origin = clock if origin is None else origin
                     if clock - origin >= due:
-                        due = clock - origin + 0.95 / FRAMES_A_SECOND
+                        due = (int((clock - origin) * FRAMES_A_SECOND + 0.05) + 0.95) / FRAMES_A_SECOND
                         check_size(round(frame.width * stretch), frame.height)
                         pixels = frame.to_ndarray(format="rgb24", width=round(frame.width * stretch))
                         yield (

@@ -3,13 +3,12 @@
 from enface.arrays import Floats
 from enface.models.encoder import unit_rows
 from enface.models.pack import Pack
-from enface.models.session import open_session
 from enface.models.specs import AdapterSpec
 
 
 class Adapter:
     def __init__(self, pack: Pack, spec: AdapterSpec) -> None:
-        self._session = open_session(pack.read(spec), str(pack.folder / spec.file))
+        self._session = pack.session(spec)
 
     def __call__(self, foreign: Floats) -> Floats:
         """(N, its dimensions) unit embeddings to (N, the decoder's dimensions) unit embeddings."""

@@ -8,7 +8,6 @@ from enface.errors import PackError
 from enface.geometry import pull
 from enface.models.encoder import pack_model
 from enface.models.pack import Pack
-from enface.models.session import open_session
 
 
 class Decoder:
@@ -17,8 +16,8 @@ class Decoder:
         if spec is None or appearance is None:
             raise PackError(f"{pack.folder}: this pack has no decoder; train one with `enface train fnm`")
         self.spec = spec
-        self.appearance = pack_model(pack.read(appearance), appearance)
-        self._session = open_session(pack.read(spec), str(pack.folder / spec.file))
+        self.appearance = pack_model(pack, appearance)
+        self._session = pack.session(spec)
         self._inputs = [entry.name for entry in self._session.get_inputs()]
 
     def __call__(self, embeddings: Floats, appearances: Floats) -> Pixels:

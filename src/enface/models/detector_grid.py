@@ -1,11 +1,13 @@
 """One pass of a YuNet-style network: its grid of outputs as boxes and landmarks."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from functools import lru_cache
+from math import sqrt
+from typing import NamedTuple
 
 import numpy as np
 
-from enface.arrays import Floats, Indices
+from enface.arrays import Floats
 from enface.geometry import overlap
 
 STRIDES = (8, 16, 32)
@@ -14,58 +16,64 @@ OUTPUT_NAMES = [f"{head}_{stride}" for head in HEADS for stride in STRIDES]
 SAME_FACE_OVERLAP = 0.5
 
 
-@dataclass(frozen=True)
-class Detections:
-    scores: Floats
-    """(N,) in 0..1."""
+class Detection(NamedTuple):
+    score: float
     points: Floats
-    """(N, 7, 2): the box's top-left and bottom-right corners, then the five landmarks."""
-
-    @classmethod
-    def join(cls, parts: Sequence["Detections"]) -> "Detections":
-        scores = np.concatenate([np.zeros(0), *(part.scores for part in parts)])
-        return cls(scores, np.concatenate([np.zeros((0, 7, 2)), *(part.points for part in parts)]))
-
-    def __len__(self) -> int:
-        return len(self.scores)
-
-    def __getitem__(self, rows: Indices | list[int]) -> "Detections":
-        return Detections(self.scores[rows], self.points[rows])
+    """(7, 2): the box's top-left and bottom-right corners, then the five landmarks."""
 
     @property
-    def boxes(self) -> Floats:
-        """(N, 4) as x1, y1, x2, y2."""
-        return self.points[:, :2].reshape(-1, 4)
+    def box(self) -> Floats:
+        """(4,) x1, y1, x2, y2."""
+        return self.points[:2].ravel()
+
+    # In plain floats, which on single values are many times faster than NumPy.
+    @property
+    def centre(self) -> tuple[float, float]:
+        (left, top), (right, bottom) = self.points[:2].tolist()
+        return (left + right) / 2, (top + bottom) / 2
+
+    @property
+    def size(self) -> float:
+        """The side of a square as large as the box."""
+        (left, top), (right, bottom) = self.points[:2].tolist()
+        return sqrt(max(right - left, 0) * max(bottom - top, 0))
 
 
-def decode_grid(outputs: Sequence[Floats], width: int, min_score: float) -> Detections:
-    """Every cell that scores `min_score`, from one picture's (cells, values) outputs in OUTPUT_NAMES order."""
-    found = []
-    for level, stride in enumerate(STRIDES):
-        classes, objects, boxes, landmarks = outputs[level :: len(STRIDES)]
-        squared_scores = classes[:, 0] * objects[:, 0]
-        cells = np.flatnonzero(squared_scores >= min_score**2)
-        if len(cells):
-            centres, halves = boxes[cells, :2], np.exp(boxes[cells, 2:]) / 2
-            offsets = np.hstack([centres - halves, centres + halves, landmarks[cells]]).reshape(-1, 7, 2)
-            origins = np.stack(np.divmod(cells, width // stride)[::-1], axis=1)
-            found.append(Detections(np.sqrt(squared_scores[cells]), (offsets + origins[:, None]) * stride))
-    return Detections.join(found)
+def read_grid(outputs: Sequence[Floats], width: int, height: int, min_score: float) -> list[Detection]:
+    """One detection a face, best first, from one picture's (1, cells, values) outputs in OUTPUT_NAMES order."""
+    count = len(STRIDES)
+    classes, objects, boxes, landmarks = (np.concatenate(outputs[at : at + count], 1)[0] for at in range(0, 12, count))
+    squared_scores = (classes * objects).ravel()
+    cells = (squared_scores >= min_score**2).nonzero()[0]
+    if not len(cells):
+        return []
+    cells = cells[(-squared_scores[cells]).argsort(kind="stable")]
+    boxes, (origins, strides) = boxes[cells], grid_cells(width, height)
+    centres, halves = boxes[:, :2], np.exp(boxes[:, 2:]) / 2
+    offsets = np.concatenate([centres - halves, centres + halves, landmarks[cells]], 1).reshape(-1, 7, 2)
+    points = (offsets + origins[cells, None]) * strides[cells, None]
+    return _merged(np.sqrt(squared_scores[cells]), points.reshape(-1, 14).astype(np.float64))
 
 
-def merge_cells(cells: Detections) -> Detections:
-    """One detection a face, best first. Cells that agree are averaged, which steadies the landmarks."""
-    boxes = cells.boxes
-    waiting = np.argsort(-cells.scores, kind="stable")
+@lru_cache(32)
+def grid_cells(width: int, height: int) -> tuple[Floats, Floats]:
+    """(cells, 2) columns and rows, and (cells, 1) strides."""
+    levels = [np.indices((height // stride, width // stride), np.float32)[::-1].reshape(2, -1).T for stride in STRIDES]
+    return np.concatenate(levels), np.repeat(np.float32(STRIDES), list(map(len, levels)))[:, None]
+
+
+def _merged(scores: Floats, rows: Floats) -> list[Detection]:
+    """From (N,) falling scores and (N, 14) points. Cells that agree are averaged, which steadies the landmarks."""
     merged = []
-    while len(waiting):
-        best = waiting[0]
-        same = overlap(boxes[best], boxes[waiting]) > SAME_FACE_OVERLAP
-        same[0] = True
-        group, waiting = waiting[same], waiting[~same]
-        extent = (boxes[best, 2:] - boxes[best, :2]).max()
-        group = group[np.abs(boxes[group] - boxes[best]).max(axis=1) <= 0.2 * extent]
-        weights = cells.scores[group] ** 8
-        points = np.tensordot(weights / weights.sum(), cells.points[group], axes=1)
-        merged.append(Detections(cells.scores[[best]], points[None]))
-    return Detections.join(merged)
+    while len(rows):
+        best, boxes = rows[0, :4], rows[:, :4]
+        left, top, right, bottom = best.tolist()
+        agreeing = np.abs(boxes - best).max(axis=1) <= 0.2 * max(right - left, bottom - top)
+        weights = scores**8 * agreeing
+        merged.append(Detection(float(scores[0]), (weights @ rows / weights.sum()).reshape(7, 2)))
+        if agreeing.all():
+            break
+        others = ~agreeing & (overlap(best, boxes) <= SAME_FACE_OVERLAP)
+        others[0] = False
+        scores, rows = scores[others], rows[others]
+    return merged

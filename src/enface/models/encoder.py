@@ -4,11 +4,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+from onnxruntime import InferenceSession
 
 from enface.arrays import Floats, Pixels
 from enface.errors import PackError, explain
-from enface.geometry import arcface_template, fit_similarity, warp
-from enface.models.session import open_session
+from enface.geometry import arcface_template, fit_similarity
+from enface.media.pictures import Picture
+from enface.models.pack import Pack
 from enface.models.specs import CropModelSpec, PixelFormat
 
 
@@ -26,9 +28,9 @@ class CropModel:
     template: Floats | None = None
     """The (5, 2) landmarks of a crop. Default: the ArcFace template."""
 
-    def cut(self, image: Pixels, landmarks: Floats) -> Pixels:
+    def cut(self, image: Pixels | Picture, landmarks: Floats) -> Pixels:
         template = arcface_template(self.size) if self.template is None else self.template
-        return warp(image, fit_similarity(landmarks, template), self.size)
+        return Picture.of(image).warped(fit_similarity(landmarks, template), self.size)
 
     def __call__(self, crops: Pixels) -> Floats:
         values = np.asarray(self.function(crops), np.float32)
@@ -39,13 +41,12 @@ class CropModel:
         return values
 
 
-def pack_model(graph: bytes, spec: CropModelSpec) -> CropModel:
-    return CropModel(onnx_function(graph, spec.pixels, spec.file), spec.sha256, spec.size)
+def pack_model(pack: Pack, spec: CropModelSpec) -> CropModel:
+    return CropModel(onnx_function(pack.session(spec), spec.pixels, spec.file), spec.sha256, spec.size)
 
 
-def onnx_function(graph: bytes, pixels: PixelFormat, source: str) -> Callable[[Pixels], Floats]:
+def onnx_function(session: InferenceSession, pixels: PixelFormat, source: str) -> Callable[[Pixels], Floats]:
     """Runs a graph on (N, size, size, 3) RGB crops, and gives its first output."""
-    session = open_session(graph, source)
     entry, output = session.get_inputs()[0], session.get_outputs()[0]
     # Published models often declare a batch of one, on the input or only on the output.
     one_by_one = any(port.shape[:1] == [1] for port in (entry, output))

@@ -7,11 +7,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from onnxruntime import InferenceSession
 from pydantic import ValidationError
 
 from enface.errors import PackError, explain
 from enface.files import read_text, replacing
-from enface.models.specs import FORMAT_VERSION, ROLES, Manifest, ModelSpec, Thresholds
+from enface.models.session import Device, open_session
+from enface.models.specs import FORMAT_VERSION, ROLES, Manifest, ModelSpec, StoredFile, Thresholds
 
 BUNDLED = Path(__file__).parent.parent / "bundled"
 MANIFEST = "pack.json"
@@ -22,9 +24,11 @@ RUN_PACK = "pack"
 class Pack:
     folder: Path
     manifest: Manifest
+    device: Device = "cpu"
+    """Where its models run."""
 
     @classmethod
-    def open(cls, location: str | os.PathLike[str] | None = None) -> "Pack":
+    def open(cls, location: str | os.PathLike[str] | None = None, device: Device = "cpu") -> "Pack":
         """Open a pack folder, its `pack.json`, a training run's folder, or by default the bundled pack."""
         folder = BUNDLED if location is None else Path(location)
         if folder.name == MANIFEST:
@@ -37,11 +41,15 @@ class Pack:
             version = fields.get("format_version") if isinstance(fields, dict) else None
             if isinstance(version, int) and version > FORMAT_VERSION:
                 raise ValueError(f"format version {version} needs a newer enface")
-            return cls(folder, Manifest.model_validate(fields))
+            return cls(folder, Manifest.model_validate(fields), device)
         except (OSError, ValueError, RecursionError) as error:
             raise PackError(f"{path}: {explain(error)}") from error
 
-    def read(self, spec: ModelSpec) -> bytes:
+    def session(self, spec: ModelSpec) -> InferenceSession:
+        stored = spec.integers if spec.integers and self.device == "cpu" else spec
+        return open_session(self.read(stored), str(self.folder / stored.file), self.device)
+
+    def read(self, spec: StoredFile) -> bytes:
         """A model's bytes, checked against its hash."""
         path = self.folder / spec.file
         try:
@@ -54,7 +62,10 @@ class Pack:
 
     def part(self, role: str) -> "Part | None":
         spec = getattr(self.manifest, role)
-        return spec and Part(self.read(spec), spec.model_dump(exclude={"file", "sha256"}))
+        if spec is None:
+            return None
+        fields = spec.model_dump(exclude={"file", "sha256", "integers"})
+        return Part(self.read(spec), fields, spec.integers and self.read(spec.integers))
 
     def parts(self, *roles: str) -> dict[str, "Part"]:
         """The named models that this pack has, by default all, ready to go into another."""
@@ -67,24 +78,34 @@ class Part:
 
     graph: bytes
     fields: dict[str, Any]
+    integers: bytes | None = None
 
 
 def write_pack(folder: Path, parts: dict[str, Part], thresholds: dict[str, Thresholds] | None = None) -> Pack:
     """Write or replace a pack from its parts by role. A kill leaves the old pack or the new one, whole."""
-    specs = {}
-    for role, part in parts.items():
-        digest = hashlib.sha256(part.graph).hexdigest()
-        specs[role] = {**part.fields, "file": f"{role}-{digest[:8]}.onnx", "sha256": digest}
+    graphs: dict[str, bytes] = {}
+
+    def stored(stem: str, graph: bytes) -> dict[str, str]:
+        digest = hashlib.sha256(graph).hexdigest()
+        graphs[file := f"{stem}-{digest[:8]}.onnx"] = graph
+        return {"file": file, "sha256": digest}
+
+    specs = {
+        role: part.fields
+        | stored(role, part.graph)
+        | {"integers": part.integers and stored(f"{role}-int8", part.integers)}
+        for role, part in parts.items()
+    }
     try:
         manifest = Manifest.model_validate({**specs, "thresholds": thresholds or {}})
     except ValidationError as error:
         raise PackError(f"{folder}: {explain(error)}") from error
-    old_files = Pack.open(folder / MANIFEST).manifest.models if (folder / MANIFEST).exists() else []
-    for role, part in parts.items():
-        with replacing(folder / specs[role]["file"]) as scratch:
-            scratch.write_bytes(part.graph)
+    old_files = Pack.open(folder / MANIFEST).manifest.files if (folder / MANIFEST).exists() else set()
+    for file, graph in graphs.items():
+        with replacing(folder / file) as scratch:
+            scratch.write_bytes(graph)
     with replacing(folder / MANIFEST) as scratch:
         scratch.write_text(manifest.model_dump_json(indent=2, exclude_none=True) + "\n", encoding="utf-8")
-    for name in {spec.file for spec in old_files} - {spec.file for spec in manifest.models}:
+    for name in old_files - manifest.files:
         (folder / name).unlink(missing_ok=True)
     return Pack(folder, manifest)

@@ -19,6 +19,7 @@ from enface.extras import needs_extra
 from enface.files import read_text
 from enface.geometry import ARCFACE_TEMPLATE
 from enface.models.encoder import CropModel, onnx_function
+from enface.models.session import Device, open_session
 from enface.models.specs import PixelFormat, Record
 
 log = logging.getLogger(__name__)
@@ -71,7 +72,7 @@ HUB_MODELS = {
 }
 
 
-def load_recognizer(recognizer: Recognizer) -> CropModel:
+def load_recognizer(recognizer: Recognizer, device: Device = "cpu") -> CropModel:
     if isinstance(recognizer, CropModel):
         return recognizer
     if callable(recognizer):
@@ -81,11 +82,11 @@ def load_recognizer(recognizer: Recognizer) -> CropModel:
     if name == "dlib":
         return dlib_recognizer()
     if name in HUB_MODELS:
-        return hub_recognizer(name, HUB_MODELS[name])
+        return hub_recognizer(name, HUB_MODELS[name], device)
     path = Path(recognizer)
     if not path.is_file():
         raise PackError(f"{path}: neither an ONNX file nor one of {', '.join(['dlib', *HUB_MODELS])}")
-    return _onnx_recognizer(path, _read_spec(path.with_suffix(".json")))
+    return _onnx_recognizer(path, _read_spec(path.with_suffix(".json")), device)
 
 
 def dlib_recognizer() -> CropModel:
@@ -104,7 +105,7 @@ def dlib_recognizer() -> CropModel:
     return CropModel(describe, "dlib", _DLIB_CHIP, (ARCFACE_TEMPLATE - [5.7, 17.6]) * _DLIB_CHIP / 101.8)
 
 
-def hub_recognizer(name: str, model: HubModel) -> CropModel:
+def hub_recognizer(name: str, model: HubModel, device: Device) -> CropModel:
     with needs_extra("hub"):
         from huggingface_hub import hf_hub_download
     log.warning("%s comes from huggingface.co/%s. Licence: %s", name, model.repository, model.licence)
@@ -112,7 +113,7 @@ def hub_recognizer(name: str, model: HubModel) -> CropModel:
         path = Path(hf_hub_download(model.repository, model.file))
     except Exception as error:  # The hub's client passes on its HTTP library's errors too.
         raise PackError(f"{name}: cannot fetch {model.repository}/{model.file}: {explain(error)}") from error
-    return _onnx_recognizer(path, model.spec, model.sha256)
+    return _onnx_recognizer(path, model.spec, device, model.sha256)
 
 
 def _read_spec(path: Path) -> RecognizerSpec:
@@ -125,13 +126,14 @@ def _read_spec(path: Path) -> RecognizerSpec:
     return spec
 
 
-def _onnx_recognizer(path: Path, spec: RecognizerSpec, sha256: str | None = None) -> CropModel:
+def _onnx_recognizer(path: Path, spec: RecognizerSpec, device: Device, sha256: str | None = None) -> CropModel:
     graph = path.read_bytes()
     digest = hashlib.sha256(graph)
     if sha256 and digest.hexdigest() != sha256:
         raise PackError(f"{path}: its SHA-256 is not the published one")
     digest.update(f"{spec.size} {spec.pixels.channels} {spec.pixels.mean} {spec.pixels.std}".encode())
-    return CropModel(onnx_function(graph, spec.pixels, str(path)), digest.hexdigest(), spec.size)
+    session = open_session(graph, str(path), device)
+    return CropModel(onnx_function(session, spec.pixels, str(path)), digest.hexdigest(), spec.size)
 
 
 def _one_at_a_time(function: Callable[[Pixels], Floats]) -> Callable[[Pixels], Floats]:

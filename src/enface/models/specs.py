@@ -36,10 +36,19 @@ class PixelFormat(Record):
         return planes
 
 
-class ModelSpec(Record):
+class StoredFile(Record):
     file: str = Field(pattern=r"^[^/\\:]+$")
     sha256: str = Field(pattern=r"^[0-9a-f]{64}$")
+
+
+class ModelSpec(StoredFile):
     licence: str
+    integers: StoredFile | None = None
+    """The same model in 8 bits, which a CPU runs in its place."""
+
+    @property
+    def files(self) -> list[StoredFile]:
+        return [self, self.integers] if self.integers else [self]
 
 
 class DetectorSpec(ModelSpec):
@@ -124,5 +133,5 @@ class Manifest(Record):
         return {matcher: curves for matcher, curves in self.thresholds.items() if matcher.endswith("raw")}
 
     @property
-    def models(self) -> list[ModelSpec]:
-        return [spec for spec in (getattr(self, role) for role in ROLES) if spec]
+    def files(self) -> set[str]:
+        return {stored.file for role in ROLES if (spec := getattr(self, role)) for stored in spec.files}

@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 
 from enface.errors import PackError
-from enface.models.encoder import pack_model
 from enface.models.pack import Pack
+from enface.models.session import Device
 from enface.pipeline import Pipeline
-from enface.recognition.inputs import Photos, as_many, is_one, readable, scan_media
+from enface.recognition.inputs import Photos, as_many, is_one, readable
+from enface.recognition.scanning import scan_media
 from enface.recognition.search import Candidate, Identity, best_rows
 from enface.scans import Sighting
 
@@ -18,13 +19,13 @@ from enface.scans import Sighting
 class Classifier:
     """A run of `enface train lfhn`. It knows only its own people, and gives anyone else one of their names."""
 
-    def __init__(self, run: str | os.PathLike[str], threads: int | None = None) -> None:
-        pack = Pack.open(run)
+    def __init__(self, run: str | os.PathLike[str], threads: int | None = None, device: Device = "cpu") -> None:
+        pack = Pack.open(run, device)
         if (spec := pack.manifest.classifier) is None:
             raise PackError(f"{pack.folder}: has no classifier; train one with `enface train lfhn`")
         self.names = spec.names
         # Its probabilities serve as signatures, so tracks pool them as they would embeddings.
-        self.model = Pipeline(pack, threads, pack_model(pack.read(spec), spec))
+        self.model = Pipeline(pack, threads, spec)
 
     def identify(self, photos: Photos, *, top: int = 1, aligned: bool = False) -> Any:
         """An `Identity` for every face, whose scores are probabilities; a list a photo for many."""

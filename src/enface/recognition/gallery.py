@@ -21,7 +21,8 @@ from enface.models.pack import Pack
 from enface.models.recognizers import UNNAMED
 from enface.pipeline import Pipeline
 from enface.recognition.gallery_file import Entry, GalleryFile, clean_name, name_key
-from enface.recognition.inputs import Photos, as_many, is_one, readable, scan_media
+from enface.recognition.inputs import Photos, as_many, is_one, readable
+from enface.recognition.scanning import scan_media
 from enface.recognition.search import Identity, Templates
 from enface.recognition.thresholds import DEFAULT_FAR, bar_for, search_rate
 from enface.scans import Scan, Sighting
@@ -84,7 +85,7 @@ class Gallery:
         self, named: Iterable[tuple[str, Photo]], *, face: int | None = None, aligned: bool = False
     ) -> Iterator[Enrolment]:
         """Stream the fate of each (name, photo), once it is safe on disk. Only new photos are embedded."""
-        for chunk in batches(named, _COMMIT_EVERY):
+        for chunk in batches(named, max(_COMMIT_EVERY, 16 * self.model.threads)):
             results: dict[int, Enrolment] = {}
             new: dict[int, str] = {}
             for row, (name, photo) in enumerate(chunk):

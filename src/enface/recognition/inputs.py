@@ -1,8 +1,7 @@
-"""Photos, videos and folders as one stream of scans."""
+"""The many ways in which callers give photos, videos and folders."""
 
 import os
 from collections.abc import Iterable, Iterator
-from itertools import groupby
 from pathlib import Path
 from typing import cast
 
@@ -12,9 +11,6 @@ from PIL import Image
 from enface.errors import PhotoError
 from enface.media.folders import find_media
 from enface.media.photos import Photo
-from enface.media.video import is_video
-from enface.pipeline import Pipeline, Stage
-from enface.recognition.tracks import scan_video
 from enface.scans import Scan
 
 Photos = Photo | Iterable[Photo]
@@ -32,23 +28,6 @@ def as_many(photos: Photos) -> Iterable[Photo]:
     given = cast(Iterable[Photo], [photos] if is_one(photos) or _is_folder(photos) else photos)
     opened = (one for photo in given for one in _contents(photo))
     return list(opened) if isinstance(given, list | tuple | np.ndarray) else opened
-
-
-def scan_media(
-    pipeline: Pipeline,
-    sources: Iterable[Photo],
-    stage: Stage,
-    face: int | None,
-    aligned: bool,
-    track: int | None = None,
-) -> Iterator[Scan]:
-    """One scan a source, in order. `face` picks in photos and `track` in videos; None takes them all."""
-    for videos, run in groupby(sources, is_video):
-        some: Iterable[Photo] = run
-        if videos:
-            yield from (scan_video(pipeline, cast(Path, path), stage, track, aligned) for path in some)
-        else:
-            yield from pipeline.scan_photos(list(some) if isinstance(sources, list) else some, stage, face, aligned)
 
 
 def readable(scans: Iterable[Scan]) -> Iterator[Scan]:

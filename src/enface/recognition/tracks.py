@@ -1,7 +1,7 @@
 """Following faces through a video, and pooling each track into one sighting."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import partial
 
 import numpy as np
@@ -19,6 +19,7 @@ _LONGEST_GAP = 2.0  # Seconds out of sight after which a face starts a new track
 # The cosines that continue a track: low where the face has stayed put, yet enough to notice a cut to someone
 # else, and high where it has jumped.
 _IN_PLACE, _ELSEWHERE = 0.27, 0.42
+_FULL_SEARCH_SECONDS = 0.95
 _GLIMPSE_SCORE = 0.8  # Among many frames some will show a false face, so one seen just once must be clear.
 
 
@@ -73,7 +74,7 @@ def scan_video(pipeline: Pipeline, path: str | os.PathLike[str], stage: Stage, f
     pipeline.warm_up(frame_stage, aligned)
     work = partial(_scan_frames, pipeline, frame_stage, aligned)
     try:
-        tracks = link_tracks(map_batches(work, read_frames(path), pipeline.threads, size=1))[pick(face)]
+        tracks = link_tracks(map_batches(work, _with_haste(read_frames(path)), pipeline.threads, size=1))[pick(face)]
     except PhotoError as error:
         return Scan(os.fspath(path), error=error)
     if stage == "normalize":
@@ -81,8 +82,19 @@ def scan_video(pipeline: Pipeline, path: str | os.PathLike[str], stage: Stage, f
     return Scan.of(os.fspath(path), tracks, face)
 
 
+def _with_haste(frames: Iterable[tuple[float, Pixels]]) -> Iterator[tuple[float, Pixels, bool]]:
+    """Searching a large frame for its smallest faces is most of the work, so that is done less often."""
+    due = 0.0
+    for time, pixels in frames:
+        hasty = time < due
+        due = due if hasty else time + _FULL_SEARCH_SECONDS
+        yield time, pixels, hasty
+
+
 def _scan_frames(
-    pipeline: Pipeline, stage: Stage, aligned: bool, frames: list[tuple[float, Pixels]]
+    pipeline: Pipeline, stage: Stage, aligned: bool, frames: list[tuple[float, Pixels, bool]]
 ) -> list[tuple[float, list[Sighting]]]:
-    scans = pipeline.scan_batch([pixels for _, pixels in frames], stage, None, aligned)
-    return [(time, scan.sightings) for (time, _), scan in zip(frames, scans, strict=True)]
+    return [
+        (time, pipeline.scan_batch([pixels], stage, None, aligned, hasty=hasty)[0].sightings)
+        for time, pixels, hasty in frames
+    ]

@@ -29,6 +29,7 @@ class Worker:
         self._model, self._threads = model, ThreadPoolExecutor(model.threads)
         self._waiting: list[_Job] = []
         self._turns = 0  # Calls of `_take_a_batch` that have yet to start.
+        self._in_progress = 0
         self._lock = threading.Lock()
 
     async def call(self, function: Callable[[], Result]) -> Result:
@@ -40,13 +41,17 @@ class Worker:
         """`finish` runs on the same thread as the scan. An unreadable photo raises."""
         job = _Job(photo, (stage, face, aligned), finish, Future())
         job.future.set_running_or_notify_cancel()
+        self._in_progress += 1
         with self._lock:
             self._waiting.append(job)
             # A turn takes several jobs, so with one for each the spare turns would pile up under steady load.
             if self._turns < len(self._waiting):
                 self._turns += 1
                 self._threads.submit(self._take_a_batch)
-        return await asyncio.wrap_future(job.future)
+        try:
+            return await asyncio.wrap_future(job.future)
+        finally:
+            self._in_progress -= 1
 
     def close(self) -> None:
         self._threads.shutdown()
@@ -62,7 +67,8 @@ class Worker:
 
     def _run(self, batch: list[_Job]) -> None:
         try:
-            scans = self._model.scan_batch([job.photo for job in batch], *batch[0].request)
+            threads = self._model.threads if self._in_progress == 1 else 1
+            scans = self._model.scan_batch([job.photo for job in batch], *batch[0].request, threads)
             for job, scan in zip(batch, scans, strict=True):
                 if isinstance(scan.error, PhotoError):
                     job.future.set_exception(scan.error)
