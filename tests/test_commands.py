@@ -121,3 +121,11 @@ def test_pack_show_lists_the_licences(run):
     rows = run("pack", "show", "--json").rows
     assert [row["role"] for row in rows] == ["detector", "encoder", "appearance", "decoder"]
     assert all("non-commercial" in row["licence"] for row in rows)
+
+
+def test_bench_times_every_stage(run, blank):
+    rows = {row["stage"]: row for row in run("bench", "--seconds", 0, "--threads", 1, "--json").rows}
+    assert {"read", "detect", "encode", "draw", "file to embed", "file to normalize"} <= set(rows)
+    assert all(row["per_second"] == pytest.approx(1000 / row["milliseconds"]) for row in rows.values())
+    outcome = run("bench", blank)
+    assert (outcome.code, "no face" in outcome.err) == (2, True)

@@ -8,8 +8,9 @@ from conftest import png_claiming, save
 from PIL import Image, ImageOps
 
 import enface
+from enface.geometry import warp
 from enface.media.folders import find_media
-from enface.media.photos import read_photo
+from enface.media.photos import open_picture, read_photo
 
 STORED_AS = {
     2: Image.FLIP_LEFT_RIGHT,
@@ -140,3 +141,33 @@ def test_folders_give_their_photos_once_and_pass_over_strays(tmp_path):
     (tmp_path / "sub/loop").symlink_to(tmp_path)
     found = find_media([tmp_path, tmp_path / "b.JPG"])
     assert [photo.relative.as_posix() for photo in found] == ["b.JPG", "clip.MOV", "sub/a.png"]
+
+
+@pytest.mark.parametrize("orientation", [1, *STORED_AS])
+def test_a_reduced_jpeg_lines_up_with_the_whole_one(tmp_path, orientation):
+    noise = np.random.default_rng(0).integers(256, size=(80, 84, 3), dtype=np.uint8)
+    upright, exif = Image.fromarray(noise).resize((2701, 2565), Image.BICUBIC), Image.Exif()
+    exif[0x0112] = orientation
+    path = save(
+        upright.transpose(STORED_AS[orientation]) if orientation > 1 else upright,
+        tmp_path / "a.jpg",
+        exif=exif,
+        quality=95,
+    )
+    picture, whole = open_picture(path), read_photo(path)
+    assert (picture.width, picture.height) == upright.size
+    for scale in (0.25, 0.5, 1):
+        matrix = np.array([[scale, 0, -100], [0, scale, -200]])
+        assert difference(picture.warped(matrix, 64), warp(whole, matrix, 64)) < 1.5
+
+
+def test_a_face_in_a_large_photo_is_the_same_however_it_is_asked_for(model, heads, tmp_path):
+    canvas = Image.new("RGB", (3000, 2600), "grey")
+    canvas.paste(heads["grace"].resize((1200, 1200)), (900, 700))
+    canvas.paste(heads["eileen"].resize((64, 64)), (730, 2270))
+    path = save(canvas, tmp_path / "large.jpg", quality=92)
+    main, small = next(model.scan(path, "embed", face=None)).sightings
+    assert np.allclose(main.signature, model.embed(path), atol=1e-5)
+    assert np.allclose(main.signature, enface.load(threads=1).embed(path), atol=1e-5)
+    assert main.signature @ model.embed(read_photo(path)) > 0.93
+    assert small.signature @ model.embed(heads["eileen"]) > 0.4

@@ -66,3 +66,21 @@ def test_a_bad_video_is_named(model, cut, tmp_path, content):
     (tmp_path / "bad.mp4").write_bytes(content)
     with pytest.raises(enface.PhotoError, match=r"bad\.mp4: "):
         model.detect(tmp_path / "bad.mp4")
+
+
+def test_skipping_frames_keeps_six_a_second_at_their_true_times(tmp_path):
+    with av.open(str(tmp_path / "fade.mp4"), "w") as video:
+        stream = video.add_stream("mpeg4", 30, width=64, height=64, options={"bf": "2"})
+        for level in range(90):
+            video.mux(stream.encode(av.VideoFrame.from_ndarray(np.full((64, 64, 3), 2 * level, np.uint8), "rgb24")))
+        video.mux(stream.encode())
+    times, levels = np.array([(time, frame.mean()) for time, frame in read_frames(tmp_path / "fade.mp4")]).T
+    assert len(times) in (18, 19)
+    assert np.abs(levels - 60 * times).max() < 4
+
+
+def test_a_tiny_face_in_a_large_video_is_one_track(model, heads, tmp_path):
+    frame = np.full((1080, 1920, 3), 90, np.uint8)
+    frame[500:548, 900:948] = heads["grace"].resize((48, 48))
+    [track] = next(model.scan(write_video(tmp_path / "far.mp4", [frame] * 20, rate=6), "embed", face=None)).sightings
+    assert track.span.start == 0 and track.span.end >= 3

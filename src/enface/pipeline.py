@@ -14,7 +14,7 @@ from enface.geometry import CROP_SIZE, arcface_template, fit_similarity
 from enface.media.photos import Photo, name_of, open_picture
 from enface.media.pictures import Picture
 from enface.models.adapter import Adapter
-from enface.models.decoder import Decoder
+from enface.models.decoder import Decoder, drawing_specs
 from enface.models.detector import Detector
 from enface.models.encoder import CropModel, pack_model, unit_rows
 from enface.models.pack import Pack
@@ -67,6 +67,10 @@ class Pipeline:
         return Decoder(self.pack)
 
     @cached_property
+    def appearance(self) -> CropModel:
+        return pack_model(self.pack, drawing_specs(self.pack)[0])
+
+    @cached_property
     def adapter(self) -> Adapter | None:
         return Adapter(self.pack, spec) if (spec := self.pack.manifest.adapter) else None
 
@@ -101,7 +105,15 @@ class Pipeline:
 
     def warm_up(self, stage: Stage, aligned: bool = False) -> None:
         """Open what the stage needs, so that a damaged pack fails at once and no two threads open one model."""
-        _ = aligned or self.detector, self.adapter, self._crop_models(stage)
+        wanted = {
+            "appearance": stage == "encode" or self._draws(stage),
+            "decoder": stage == "encode" or self._draws(stage),
+            "encoder": stage != "detect",
+            "detector": not aligned,
+            "adapter": True,
+        }
+        unopened = [name for name, needed in wanted.items() if needed and name not in vars(self)]
+        map_each(partial(getattr, self), unopened, self.threads)
 
     def scan_batch(
         self,
@@ -185,7 +197,7 @@ class Pipeline:
         if stage == "embed" and self.mode != "normalized":
             models.add(self.recognizer)
         if stage == "encode" or self._draws(stage):
-            models.add(self.decoder.appearance)
+            models.add(self.appearance)
         return models
 
     def _fill(self, sightings: list[Sighting], outputs: dict[CropModel, Floats], stage: Stage) -> None:
@@ -194,7 +206,7 @@ class Pipeline:
         )
         _assign(sightings, "embedding", embeddings)
         if stage == "encode" or self._draws(stage):
-            _assign(sightings, "appearance", outputs[self.decoder.appearance])
+            _assign(sightings, "appearance", outputs[self.appearance])
         if self._draws(stage):
             self.draw(sightings)
         if stage == "embed":

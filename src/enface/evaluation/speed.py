@@ -51,8 +51,8 @@ def time_stages(model: Pipeline, photos: Sequence[Photo], seconds: float) -> Ite
     cuts = [model.cut(*face, "embed") for face in faces]
     yield timing("encode", partial(model.describe, cuts, "embed"), len(faces))
     if draws:
-        crops = np.stack([model.decoder.appearance.cut(picture, face.landmarks) for picture, face in faces])
-        yield timing("appearance", partial(model.decoder.appearance, crops), len(faces))
+        crops = np.stack([model.appearance.cut(picture, face.landmarks) for picture, face in faces])
+        yield timing("appearance", partial(model.appearance, crops), len(faces))
         sightings = model.describe([model.cut(*face, "encode") for face in faces], "encode")
         yield timing("draw", partial(model.draw, sightings), len(faces))
         yield timing("compress as PNG", lambda: [to_png(one.portrait) for one in sightings], len(faces))

@@ -6,18 +6,21 @@ import numpy as np
 from enface.arrays import Floats, Pixels
 from enface.errors import PackError
 from enface.geometry import pull
-from enface.models.encoder import pack_model
 from enface.models.pack import Pack
+from enface.models.specs import CropModelSpec, DecoderSpec
+
+
+def drawing_specs(pack: Pack) -> tuple[CropModelSpec, DecoderSpec]:
+    """The appearance model and the decoder."""
+    if pack.manifest.appearance is None or pack.manifest.decoder is None:
+        raise PackError(f"{pack.folder}: this pack has no decoder; train one with `enface train fnm`")
+    return pack.manifest.appearance, pack.manifest.decoder
 
 
 class Decoder:
     def __init__(self, pack: Pack) -> None:
-        spec, appearance = pack.manifest.decoder, pack.manifest.appearance
-        if spec is None or appearance is None:
-            raise PackError(f"{pack.folder}: this pack has no decoder; train one with `enface train fnm`")
-        self.spec = spec
-        self.appearance = pack_model(pack, appearance)
-        self._session = pack.session(spec)
+        self.spec = drawing_specs(pack)[1]
+        self._session = pack.session(self.spec)
         self._inputs = [entry.name for entry in self._session.get_inputs()]
 
     def __call__(self, embeddings: Floats, appearances: Floats) -> Pixels:

@@ -23,6 +23,8 @@ _TILE, _TILE_MARGIN = 768, 64  # Large views go in tiles, which bound memory and
 _HASTY_PIXELS = 600_000  # A hasty search leaves out larger views.
 _CLOSE_VIEW, _CLOSE_FACE = 128, 84  # The sides of a close look, and of the face in it.
 _CANDIDATE_SHARE = 0.45  # Of the pack's minimum score, which earns a close look.
+# A face this sure, this upright in degrees and this large in the first view has had its close look already.
+_SURE_SCORE, _UPRIGHT, _CLEAR_SIZE = 0.85, 10, 52
 _RETRY_ROLLS = (-30, 30)  # A profile that looks up or down often shows only when turned.
 
 _Stretch = tuple[int, int]
@@ -54,7 +56,7 @@ class Detector:
             # Candidates that a later view's faces could outrank wait their turn, so the order is final.
             due = [(rank, one) for rank, one in waiting if rank >= smallest and is_new(one)]
             waiting = [(rank, one) for rank, one in waiting if rank < smallest]
-            confirm, candidates = partial(self._confirm, picture), [one for _, one in due]
+            confirm, candidates = partial(self._confirm, picture, scales[0]), [one for _, one in due]
             confirmed = map(confirm, candidates) if limit else map_each(confirm, candidates, threads)
             for (rank, _), face in zip(due, confirmed, strict=True):
                 if face and is_new(face):
@@ -89,9 +91,11 @@ class Detector:
             and top - _BORDER <= min(max(one.centre[1], 0), view.shape[0]) <= bottom + _BORDER
         ]
 
-    def _confirm(self, picture: Picture, candidate: Detection) -> Detection | None:
+    def _confirm(self, picture: Picture, scale: float, candidate: Detection) -> Detection | None:
         """The candidate with landmarks from an upright close look, or nothing if it is no face."""
         roll = estimate_roll(candidate.points[2:])
+        if candidate.score >= _SURE_SCORE and abs(roll) <= _UPRIGHT and candidate.size * scale >= _CLEAR_SIZE:
+            return candidate
         # Patterns that fool one view seldom fool another at a different size, so the two scores are averaged.
         needed = 2 * self.spec.min_score - candidate.score
         looks = [self._look(picture, candidate, roll)]

@@ -8,6 +8,8 @@ from enface.errors import ConfigError, PackError, explain
 
 Device = Literal["cpu", "cuda"]
 _PROVIDERS = {"cpu": "CPUExecutionProvider", "cuda": "CUDAExecutionProvider"}
+# These compare every weight with every other, and find nothing to save in our graphs.
+_SLOW_TO_OPEN = {"CommonSubexpressionElimination", "ConstantSharing"}
 
 
 def _check_device(device: Device) -> None:
@@ -28,7 +30,9 @@ def open_session(graph: bytes, name: str, device: Device = "cpu") -> onnxruntime
     onnxruntime.disable_telemetry_events()
     try:
         # Left to itself, the runtime retries on the CPU when a GPU fails, at the start or later.
-        session = onnxruntime.InferenceSession(graph, options, [_PROVIDERS[device]], enable_fallback=0)
+        session = onnxruntime.InferenceSession(
+            graph, options, [_PROVIDERS[device]], disabled_optimizers=_SLOW_TO_OPEN, enable_fallback=0
+        )
     except Exception as error:  # ONNX Runtime's errors share no narrower base.
         problem = "not a usable ONNX model" if device == "cpu" else "cannot be opened on the GPU"
         raise PackError(f"{name}: {problem}: {explain(error)}") from error

@@ -15,7 +15,7 @@ Rate = Annotated[float, Field(gt=0, lt=1)]
 class Record(BaseModel):
     """Immutable, and a misspelt key is an error."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
 
 
 class PixelFormat(Record):

@@ -28,7 +28,7 @@ from enface.training.config import TrainConfig
 
 log = logging.getLogger(__name__)
 
-CHECKPOINT = "checkpoint.pt"
+CHECKPOINT, SETTINGS = "checkpoint.pt", "config.json"
 _REPORT_SECONDS, _CHECKPOINT_SECONDS = 30, 120
 
 
@@ -121,7 +121,7 @@ def continue_from(folder: Path, networks: Mapping[str, torch.nn.Module]) -> None
 @contextmanager
 def _claimed(folder: Path, config: TrainConfig) -> Iterator[None]:
     """Hold the folder for this process, and refuse to mix two different runs in it."""
-    path, fields = folder / "config.json", config.model_dump(mode="json")
+    path, fields = folder / SETTINGS, config.model_dump(mode="json")
     if folder.is_dir() and not path.exists() and any(not entry.name.startswith(".") for entry in folder.iterdir()):
         raise ConfigError(f"{folder}: holds other files; choose a new folder for the run")
     folder.mkdir(parents=True, exist_ok=True)

@@ -15,7 +15,9 @@ class DetectorConfig(TrainConfig):
     """Folders of photos that show no face at all."""
     start_from: Location | None = None
     """An earlier run whose student this one continues."""
-    batch: PositiveInt = 12
+    batch: PositiveInt = 6
+    close_batch: PositiveInt = 24
+    """Mosaics a step, and single large faces."""
     mosaic_size: int = Field(224, ge=64, multiple_of=32)
     learning_rate: PositiveFloat = 5e-3
     hint_weight: NonNegativeFloat = 0.2

@@ -20,7 +20,7 @@ from enface.models.detector_grid import OUTPUT_NAMES, read_grid
 from enface.models.pack import Pack, Part, write_pack
 from enface.pipeline import Pipeline
 from enface.training.detector.config import DetectorConfig
-from enface.training.detector.mosaics import Mosaics
+from enface.training.detector.mosaics import Mosaic, Mosaics
 from enface.training.detector.network import PIXELS, WIDTHS, DetectorNetwork
 from enface.training.detector.targets import Grid, corrected_grid, grid_losses, join_strides
 from enface.training.detector.teacher import DetectorTeacher
@@ -32,6 +32,8 @@ from enface.training.optimizer import Soap, descend, ramp
 from enface.training.run import continue_from, run_training
 
 log = logging.getLogger(__name__)
+
+_CLOSE_SIZE, _CLOSE_LANDMARK_WEIGHT = 128, 3
 
 
 def train_detector(config: DetectorConfig, folder: Path) -> Pack:
@@ -58,10 +60,18 @@ class DetectorTrainer:
         self.stateful = {"student": self.student, "readers": self.readers, "optimizer": self.optimizer}
         readable = _readable(scenes)
         heads = cut_heads(faces, Pipeline(pack), cache, CROP_SIZE, config.aligned)
-        self.mosaics = Mosaics(heads, readable, config.mosaic_size)
+        self.mosaics, self.close_ups = (Mosaics(heads, readable, size) for size in (config.mosaic_size, _CLOSE_SIZE))
 
     def step(self, progress: float, random: Generator) -> dict[str, float]:
-        mosaics = [self.mosaics.draw(random) for _ in range(self.config.batch)]
+        config = self.config
+        figures = self._losses([self.mosaics.draw(random) for _ in range(config.batch)], progress)
+        close = self._losses([self.close_ups.close_up(random) for _ in range(config.close_batch)], progress)
+        close["landmarks"] *= _CLOSE_LANDMARK_WEIGHT
+        figures |= {f"close/{name}": loss for name, loss in close.items()}
+        descend(self.optimizer, torch.stack(list(figures.values())).sum(), config.learning_rate * ramp(progress))
+        return {name: loss.item() for name, loss in figures.items()}
+
+    def _losses(self, mosaics: list[Mosaic], progress: float) -> dict[str, Tensor]:
         outputs, inner_maps = self.teacher(np.stack([mosaic.clean for mosaic in mosaics]))
         classes, objects, boxes, landmarks = join_strides(outputs)
         seen = map(Grid, (classes * objects)[..., 0], boxes, landmarks)
@@ -73,8 +83,7 @@ class DetectorTrainer:
         figures = grid_losses(self.student.logits(maps), wanted, torch.stack(empty), self.config.negative_weight)
         if read:
             figures["hints"] = self.config.hint_weight * (1 - progress) * unexplained(read, inner_maps)
-        descend(self.optimizer, torch.stack(list(figures.values())).sum(), self.config.learning_rate * ramp(progress))
-        return {name: loss.item() for name, loss in figures.items()}
+        return figures
 
     def _sample_pictures(self, count: int) -> Pixels:
         random = np.random.default_rng(0)

@@ -31,7 +31,7 @@ class EncoderConfig(DeviceConfig):
     """Of matching the teacher's inner layers, once the student learns as a whole."""
     invention: NonNegativeFloat = 1.0
     """How much faces are bent and spliced into new people. At 0 they are only blended."""
-    hard_share: float = Field(0.25, gt=0, lt=1)
+    hard_share: float = Field(0.5, gt=0, lt=1)
     """Of each batch, on which the student must beat the teacher; the rest copies it."""
     pull: float = Field(0.5, ge=0, le=1)
     """How far a turned face's target moves from the teacher's view of it to the person's frontal photos."""

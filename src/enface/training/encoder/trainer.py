@@ -1,5 +1,6 @@
 """Distil an encoder: block by block, then as a whole, with hard views pulled toward clean ones."""
 
+import json
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -33,7 +34,7 @@ from enface.training.encoder.views import Views
 from enface.training.expert import Expert, fingerprint, load_expert
 from enface.training.faces import cut_faces, list_photos, pose_balanced_odds
 from enface.training.optimizer import Soap, descend, ramp
-from enface.training.run import continue_from, run_training
+from enface.training.run import SETTINGS, continue_from, run_training
 from enface.training.tensors import to_pixels, to_tensor
 
 _MARGIN = 8  # Spare pixels around each crop, so that jitter shows more photo and not black.
@@ -50,7 +51,14 @@ def train_encoder(config: EncoderConfig, folder: Path) -> Pack:
     pack = Pack.open(config.pack)
     with computing_on(config.device):
         teacher = load_expert(config.teacher, pack)
+        config = config.model_copy(update={"student": config.student or _default_student(config, teacher)})
         return run_training(folder, config, partial(EncoderTrainer, config, pack, teacher, photos, labelled))
+
+
+def _default_student(config: EncoderConfig, teacher: Expert) -> str:
+    if config.start_from and (earlier := config.start_from / SETTINGS).is_file():
+        return json.loads(earlier.read_bytes()).get("student") or network.NAME
+    return network.NAME if config.convert_from else teacher.fields.get("architecture") or network.NAME
 
 
 class EncoderTrainer:
@@ -64,9 +72,7 @@ class EncoderTrainer:
         cache: Path,
     ) -> None:
         self.config, self.pack, self.teacher = config, pack, teacher
-        default = None if config.convert_from else teacher.fields["architecture"]
-        self.architecture = config.student or default or network.NAME
-        self.student = timm.create_model(self.architecture, num_classes=teacher.dimensions)
+        self.student = timm.create_model(str(self.config.student), num_classes=teacher.dimensions)
         for name, parameter in self.student.named_parameters():
             if "gamma" in name:  # Layer scales start near zero, which suits long runs and stalls short ones.
                 nn.init.constant_(parameter, 0.3)
@@ -154,7 +160,7 @@ class EncoderTrainer:
         return contact_sheet(views, 8, self.teacher.size)
 
     def export(self, folder: Path) -> Pack:
-        fields = self.teacher.fields | {"architecture": self.architecture, "licence": self.config.licence}
+        fields = self.teacher.fields | {"architecture": str(self.config.student), "licence": self.config.licence}
         encoder = Expert(self.student, fields).to_part(half=True)
         if isinstance(self.student, network.SwiftNet):
             torch.manual_seed(0)
