@@ -12,6 +12,8 @@ from pathlib import Path
 from calibration import calibrate
 from normal_set import gather_normal_set
 
+from enface.models.pack import Pack, write_pack
+
 LICENCE = "CC BY-NC-SA 4.0; research and other non-commercial use"
 CALIBRATION_PEOPLE = ["lfw/[U-Z]*", "cfp/22[1-9]", "cfp/2[345]?"]
 HELD_OUT_SCENES = ["scenes/sun_??[05].jpg"]
@@ -40,12 +42,17 @@ def main(data, models, out, scale):
         gather_normal_set(data, teacher, leave_out, normal)
     faces = each("--photos", synthetic) + each("--people", labelled)
     encoder = train("encoder", "encoder", 66, teacher, *faces, "--set=blockwise_share=0.5")
-    mosaics = *each("--faces", synthetic + labelled), "--scenes", data / "scenes"
-    detector = train("detector", "detector", 20, encoder, *mosaics, "--set=layerwise_share=0.15")
+    converting = f"--set=convert_from={json.dumps(str(encoder))}", "--set=batch=48"
+    rates = "--set=blockwise_learning_rate=0.015", "--set=learning_rate=0.0025"
+    swift = train("encoder", "swift", 80, teacher, *faces, *converting, *rates, "--set=blockwise_share=0.33")
+    detector = train(
+        "detector", "detector", 70, encoder, *each("--faces", synthetic + labelled), "--scenes", data / "scenes"
+    )
     sets = "--normal", normal, *each("--wild", synthetic + labelled)
     decoder = train("fnm", "decoder", 22, detector, *sets, "--set=first_stage.share=0.5", "--set=speckle_weight=0")
     people = [path for pattern in CALIBRATION_PEOPLE for path in sorted(data.glob(pattern))]
-    print(calibrate(decoder, [path for path in people if path.name not in test_people], out / "pack").folder)
+    joined = write_pack(out / "joined", Pack.open(decoder).parts() | Pack.open(swift).parts("encoder"))
+    print(calibrate(joined.folder, [path for path in people if path.name not in test_people], out / "pack").folder)
 
 
 if __name__ == "__main__":

@@ -59,11 +59,11 @@ class Sensitivity:
             self._channels.append(torch.linalg.cholesky(fisher + floor * torch.eye(len(fisher))).float())
 
     def of(self, block: int, output: Tensor, target: Tensor) -> Tensor:
-        """About the 1 - cosine that this block's error alone would cause. Channels past the target's are free."""
-        errors = (
-            _by_channel((output[:, : target.shape[1]].float() - target) * self._places[block]) @ self._channels[block]
-        )
-        return errors.square().sum() / (2 * len(output))
+        """About the 1 - cosine that this block's error alone would cause. What the target lacks is free."""
+        # Sliced with channels last, or the gradient would come back in a layout that is twice as slow.
+        ours = output.movedim(1, -1)[: len(target), ..., : target.shape[1]]
+        errors = (ours.float() - target.movedim(1, -1)) * self._places[block][..., None]
+        return (errors.flatten(0, -2) @ self._channels[block]).square().sum() / (2 * len(target))
 
 
 def _by_channel(values: Tensor) -> Tensor:

@@ -138,9 +138,7 @@ class EncoderTrainer:
         figures = {"copied": errors[: len(copied)].mean(), "hard": errors[len(copied) :].sum() / len(copied)}
         if tutor:
             pairs = enumerate(zip(given, wanted, strict=True))
-            hints = [
-                tutor.sensitivity.of(block, ours[: len(copied)], theirs) for block, ((_, ours), (_, theirs)) in pairs
-            ]
+            hints = [tutor.sensitivity.of(block, ours, theirs) for block, ((_, ours), (_, theirs)) in pairs]
             figures["hints"] = self.config.hint_weight * torch.stack(hints).mean()
         return figures
 
