@@ -83,9 +83,13 @@ def test_fnm_trains_resumes_and_exports_a_pack(run, faces, tmp_path):
 
 
 @pytest.mark.filterwarnings("ignore::FutureWarning")
-def test_the_paper_preset_takes_a_torchscript_expert_and_the_ablations(run, faces, tmp_path):
-    layers = torch.nn.Sequential(torch.nn.Conv2d(3, 16, 8, 8), torch.nn.Tanh())
-    torch.jit.trace(layers, torch.zeros(1, 3, 56, 56)).save(tmp_path / "expert.pt")
+@pytest.mark.parametrize("file", ["expert.pt", "expert.pt2"])
+def test_the_paper_preset_takes_a_saved_expert_and_the_ablations(run, faces, tmp_path, file):
+    layers = torch.nn.Sequential(torch.nn.Conv2d(3, 16, 8, 8), torch.nn.BatchNorm2d(16), torch.nn.Tanh()).eval()
+    example = (torch.zeros(2, 3, 56, 56),)
+    torch.jit._trace.trace(layers, example).save(tmp_path / "expert.pt")
+    program = torch.export.export(layers, example, dynamic_shapes=[{0: torch.export.Dim.DYNAMIC}])
+    torch.export.save(program, tmp_path / "expert.pt2")
     settings = ["expert.size=56", "expert.pixels={}", "batch=2", "normal_batch=2", "critic.head_start=0"]
     outcome = run(
         *(
@@ -100,7 +104,7 @@ def test_the_paper_preset_takes_a_torchscript_expert_and_the_ablations(run, face
             "--minutes",
             0.001,
         ),
-        *("--preset", "paper", "--expert", tmp_path / "expert.pt", "--no-pixel-loss", "--no-attention"),
+        *("--preset", "paper", "--expert", tmp_path / file, "--no-pixel-loss", "--no-attention"),
         *(f"--set={setting}" for setting in settings),
     )
     assert outcome.code == 0

@@ -31,7 +31,7 @@ class Verdict:
     threshold: float
 
     @classmethod
-    def on(cls, first: Sighting, second: Sighting, bar: Bar) -> "Verdict":
+    def on(cls, first: Sighting, second: Sighting, bar: Bar) -> Verdict:
         score, threshold = (
             float(first.signature @ second.signature),
             float(bar.between(first.turn, second.turn)),

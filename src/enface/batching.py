@@ -1,36 +1,29 @@
 """Work in batches on several threads, in order and in bounded memory."""
 
 import os
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Executor, Future, ThreadPoolExecutor
-from itertools import islice
-from typing import TypeVar
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
+from concurrent.futures import ThreadPoolExecutor
+from itertools import batched
 
 BATCH = 8  # Larger batches leave the processor's cache and run no faster.
 
 
 def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return os.process_cpu_count() or 1
 
 
-def batches(items: Iterable[Item], size: int = BATCH) -> Iterator[list[Item]]:
-    iterator = iter(items)
-    while batch := list(islice(iterator, size)):
-        yield batch
+def batches[Item](items: Iterable[Item], size: int = BATCH) -> Iterator[list[Item]]:
+    return map(list, batched(items, size, strict=False))
 
 
-def map_each(work: Callable[[Item], Result], items: Sequence[Item], threads: int) -> list[Result]:
+def map_each[Item, Result](work: Callable[[Item], Result], items: Sequence[Item], threads: int) -> list[Result]:
     if threads == 1 or len(items) < 2:
         return list(map(work, items))
     with ThreadPoolExecutor(threads) as pool:
         return list(pool.map(work, items))
 
 
-def map_batches(
+def map_batches[Item, Result](
     work: Callable[[list[Item]], list[Result]], items: Iterable[Item], threads: int, size: int = BATCH
 ) -> Iterator[Result]:
     """`work` over batches of at most `size` items, on threads."""
@@ -40,22 +33,5 @@ def map_batches(
             yield from work(list(items))
             return
     with ThreadPoolExecutor(threads) as pool:
-        for results in map_ahead(pool, work, batches(items, size), 2 * threads):
+        for results in pool.map(work, batches(items, size), buffersize=2 * threads):
             yield from results
-
-
-def map_ahead(
-    executor: Executor, work: Callable[[Item], Result], items: Iterable[Item], ahead: int
-) -> Iterator[Result]:
-    """Like `executor.map`, but reading only so far `ahead` of the results."""
-    pending: deque[Future[Result]] = deque()
-    try:
-        for item in items:
-            pending.append(executor.submit(work, item))
-            if len(pending) > ahead:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
-    finally:
-        for future in pending:
-            future.cancel()

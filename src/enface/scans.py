@@ -96,7 +96,7 @@ class Scan:
     error: PhotoError | NoFaceError | None = None
 
     @classmethod
-    def of(cls, name: str, sightings: list[Sighting], face: int | None) -> "Scan":
+    def of(cls, name: str, sightings: list[Sighting], face: int | None) -> Scan:
         if sightings:
             return cls(name, sightings)
         return cls(name, error=NoFaceError(f"{name}: no face" + (f" number {face}" if face and face > 1 else "")))

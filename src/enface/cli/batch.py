@@ -45,7 +45,7 @@ class Batch:
         """
         paths = [photo.path for photo in self.inputs]
         job = repr((model.fingerprint, sorted(model.pack.manifest.files), stage, face, aligned, track))
-        journal = self._journal = self._progress and Journal(self._progress, job, needs)
+        journal = self._journal = Journal(self._progress, job, needs) if self._progress else None
         done = {path for path in paths if journal and journal.has(path)}
         if done:
             complain(f"resuming: {len(done)} of {len(paths)} are done")

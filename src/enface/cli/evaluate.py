@@ -136,7 +136,7 @@ def _fold_numbers(text: str | None) -> set[int]:
     return numbers
 
 
-def _text(result: "Result", gallery_light: object) -> list[str]:
+def _text(result: Result, gallery_light: object) -> list[str]:
     figures = [f"{name} {value:.2f}" for name, value in result.figures.items()]
     figures += [
         f"{count} {name.replace('_', ' ')}" for name, count in result.counts.items() if count and "without" in name

@@ -5,11 +5,9 @@ import logging
 import re
 import sys
 from collections.abc import Iterable, Iterator
-from typing import Any, TypeVar
+from typing import Any
 
 from enface.scans import Face, Span
-
-Item = TypeVar("Item")
 
 FAILED = 2
 _UNPRINTABLE = re.compile("[\x00-\x08\x0a-\x1f\x7f-\x9f\ud800-\udfff]")
@@ -29,7 +27,7 @@ def emit(as_json: bool, record: dict[str, Any], *lines: str) -> None:
         say(line)
 
 
-def with_progress(items: Iterable[Item], total: int) -> Iterator[Item]:
+def with_progress[Item](items: Iterable[Item], total: int) -> Iterator[Item]:
     """Shows a bar when someone is watching and the job is long enough to need one."""
     if total < 20 or not sys.stderr.isatty():
         yield from items

@@ -21,7 +21,7 @@ ConfigFile = Annotated[Path | None, Option("--config", metavar="FILE.toml", help
 Settings = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="One setting, in TOML.")]
 StartFrom = Annotated[Path | None, Option("--start-from", metavar="RUN", help="Continue an earlier run's networks.")]
 Photos = Annotated[list[Path] | None, Option("--photos", metavar="DIR", help="Unlabelled photos of faces.")]
-Network = Annotated[str | None, Option(help="A timm model name or a TorchScript file. Default: the pack's encoder.")]
+Network = Annotated[str | None, Option(help="A timm model name or a saved network. Default: the pack's encoder.")]
 
 
 @app.command()

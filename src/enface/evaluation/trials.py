@@ -29,7 +29,7 @@ class TemplateSet:
     weights: Floats | None = None
 
     @classmethod
-    def singles(cls, rows: Indices) -> "TemplateSet":
+    def singles(cls, rows: Indices) -> TemplateSet:
         return cls(rows, np.arange(len(rows)))
 
     @property
@@ -143,7 +143,7 @@ class SearchTrial:
         # A classifier has no way to say "unknown", so someone it never learnt is simply a mistake.
         mated = np.isin(self.probe_people, people) | (self.classes is not None)
         cmc = np.array([np.mean(ranks[mated] <= rank) for rank in range(1, _CMC_RANKS + 1)])
-        figures = {f"rank{rank}": cmc[rank - 1] for rank in (1, 5, 10)}
+        figures = {f"rank{rank}": float(cmc[rank - 1]) for rank in (1, 5, 10)}
         for rate in () if mated.all() else (0.1, 0.01):
             figures[f"tpir@fpir={rate:g}"] = metrics.open_set_rate(ranks[mated], tops[mated], tops[~mated], rate)
         faces = self.probes.faces

@@ -33,7 +33,7 @@ class Upload(bytes):
 
     name: str
 
-    def __new__(cls, content: bytes, name: str) -> "Upload":
+    def __new__(cls, content: bytes, name: str) -> Upload:
         upload = super().__new__(cls, content)
         upload.name = name
         return upload
@@ -138,7 +138,7 @@ def made_by_enface(path: Path) -> bool:
     try:
         with Image.open(path, formats=("PNG", "JPEG")) as image:
             return image.info.get("comment") in (_MARK, _MARK.encode())
-    except (OSError, ValueError, Image.DecompressionBombError):
+    except OSError, ValueError, Image.DecompressionBombError:
         return False
 
 
@@ -185,5 +185,5 @@ def _through_profile(image: Image.Image) -> Image.Image:
     try:
         profile = ImageCms.ImageCmsProfile(io.BytesIO(image.info["icc_profile"]))
         return ImageCms.buildTransform(profile, ImageCms.createProfile("sRGB"), image.mode, "RGB").apply(image)
-    except (ImageCms.PyCMSError, OSError):
+    except ImageCms.PyCMSError, OSError:
         return image  # Editors leave an RGB profile in a converted file; it says nothing about these inks.

@@ -27,7 +27,7 @@ class Picture:
         self._coarsest, self._decode, self._levels = coarsest.step, decode, {coarsest.step: coarsest}
 
     @classmethod
-    def of(cls, image: "Pixels | Picture") -> "Picture":
+    def of(cls, image: Pixels | Picture) -> Picture:
         if isinstance(image, Picture):
             return image
         return cls(whole := Level(image), (image.shape[1], image.shape[0]), lambda _: whole)

@@ -28,7 +28,7 @@ class Pack:
     """Where its models run."""
 
     @classmethod
-    def open(cls, location: str | os.PathLike[str] | None = None, device: Device = "cpu") -> "Pack":
+    def open(cls, location: str | os.PathLike[str] | None = None, device: Device = "cpu") -> Pack:
         """Open a pack folder, its `pack.json`, a training run's folder, or by default the bundled pack."""
         folder = BUNDLED if location is None else Path(location)
         if folder.name == MANIFEST:
@@ -60,14 +60,14 @@ class Pack:
             raise PackError(f"{path}: damaged or replaced; its SHA-256 is not the one in {MANIFEST}")
         return graph
 
-    def part(self, role: str) -> "Part | None":
+    def part(self, role: str) -> Part | None:
         spec = getattr(self.manifest, role)
         if spec is None:
             return None
         fields = spec.model_dump(exclude={"file", "sha256", "integers"})
         return Part(self.read(spec), fields, spec.integers and self.read(spec.integers))
 
-    def parts(self, *roles: str) -> dict[str, "Part"]:
+    def parts(self, *roles: str) -> dict[str, Part]:
         """The named models that this pack has, by default all, ready to go into another."""
         return {role: part for role in roles or ROLES if (part := self.part(role))}
 

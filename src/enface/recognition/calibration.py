@@ -37,14 +37,14 @@ class LabelledFaces:
     """(N,) a label a person."""
 
     @classmethod
-    def of(cls, sightings: Sequence[Sighting], people: Sequence[object]) -> "LabelledFaces":
+    def of(cls, sightings: Sequence[Sighting], people: Sequence[object]) -> LabelledFaces:
         signatures, turns = (
             np.array([one.signature for one in sightings]),
             np.array([one.turn for one in sightings]),
         )
         return cls(signatures, turns, np.unique(np.array(people, str), return_inverse=True)[1])
 
-    def __getitem__(self, rows: Indices) -> "LabelledFaces":
+    def __getitem__(self, rows: Indices) -> LabelledFaces:
         return LabelledFaces(self.signatures[rows], self.turns[rows], self.people[rows])
 
     def pairs(self) -> tuple[Floats, Indices, Indices]:

@@ -4,13 +4,14 @@ import os
 import pickle
 import threading
 from collections.abc import Iterable, Iterator
+from concurrent.futures import Executor
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from itertools import groupby, tee
 from pathlib import Path
 from typing import cast
 
-from enface.batching import batches, map_ahead
+from enface.batching import batches
 from enface.errors import ConfigError, PackError, explain
 from enface.media.photos import Photo, name_of
 from enface.media.video import is_video
@@ -39,11 +40,12 @@ def scan_media(
     if pipeline.executor:
         work = partial(_scan_task, _Job(_recipe(pipeline), stage, face, aligned, track, heads))
         tasks, sent = tee(_tasks(sources, pipeline.threads))
-        answers = map_ahead(
-            pipeline.executor, work, (list(map(_absolute, task)) for task in sent), 2 * pipeline.threads
+        # Dask's own `map` takes no buffer size, and would hold every task at once.
+        answers = Executor.map(
+            pipeline.executor, work, (list(map(_absolute, task)) for task in sent), buffersize=2 * pipeline.threads
         )
         for scans, task in zip(answers, tasks, strict=True):
-            yield from map(_renamed, scans, map(name_of, task))
+            yield from map(_renamed, scans, map(name_of, task), strict=True)
         return
     for videos, run in groupby(sources, is_video):
         some: Iterable[Photo] = run

@@ -53,9 +53,7 @@ class Templates:
     turns: Floats
 
     @classmethod
-    def pooled(
-        cls, names: Sequence[str], signatures: Sequence[Floats], qualities: Floats, turns: Floats
-    ) -> "Templates":
+    def pooled(cls, names: Sequence[str], signatures: Sequence[Floats], qualities: Floats, turns: Floats) -> Templates:
         """One template a name: the mean of its faces, weighted by their quality."""
         numbers: dict[str, int] = {}
         people = np.array([numbers.setdefault(name, len(numbers)) for name in names], int)

@@ -24,7 +24,7 @@ class Bar:
         self.frontal, self.mixed, self.turned = frontal, mixed, turned
 
     @classmethod
-    def at(cls, thresholds: Thresholds, far: float) -> "Bar":
+    def at(cls, thresholds: Thresholds, far: float) -> Bar:
         check_rate(far)
         return cls(*(_score_at(curve, far) for curve in (thresholds.frontal, thresholds.mixed, thresholds.turned)))
 

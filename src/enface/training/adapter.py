@@ -103,7 +103,7 @@ class AdapterTrainer:
         return {"foreign": foreign, "own": own, "yaws": yaws, "heads": np.array(heads)}
 
     def step(self, progress: float, random: Generator) -> dict[str, float]:
-        rows = random.choice(len(self.odds), 256, p=self.odds)
+        rows = torch.as_tensor(random.choice(len(self.odds), 256, p=self.odds))
         error = 1 - functional.cosine_similarity(self.network.train()(self.foreign[rows]), self.own[rows]).mean()
         descend(self.optimizer, error, 2e-3 * ramp(progress))
         return {"error": error.item()}

@@ -3,7 +3,7 @@
 import tomllib
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, NonNegativeInt, PositiveFloat, ValidationError
 
@@ -33,10 +33,7 @@ class DeviceConfig(TrainConfig):
     device: Literal["cpu", "cuda"] = "cpu"
 
 
-Config = TypeVar("Config", bound=TrainConfig)
-
-
-def resolve_config(
+def resolve_config[Config: TrainConfig](
     kind: type[Config], file: Path | None, options: dict[str, Any], settings: Sequence[str] = ()
 ) -> Config:
     """Later sources win: a TOML file, the options that are not None, then `key.subkey=value` settings."""

@@ -19,6 +19,7 @@ from enface.models.specs import PixelFormat, Record
 from enface.training.device import fast_precision
 from enface.training.encoder.network import enface_swift  # noqa: F401 (importing it registers it with timm)
 from enface.training.export import to_onnx, weights_of
+from enface.training.saved_networks import load_network
 from enface.training.tensors import to_tensor
 
 _UNKNOWN_LICENCE = "that of the weights it was made from"
@@ -30,7 +31,7 @@ class ExpertConfig(Record):
     architecture: str | None = None
     """A timm model name. Without `weights`, timm's pretrained ones are downloaded."""
     weights: Path | None = None
-    """A state dict for `architecture`, or without one a TorchScript file."""
+    """A state dict for `architecture`, or without one a whole network: a `.pt2` archive or TorchScript."""
     dimensions: int = 0
     """The width of the timm model's last layer; 0 drops that layer and takes the pooled features."""
     size: PositiveInt | None = None
@@ -130,8 +131,7 @@ def named_expert(config: ExpertConfig) -> Expert:
         raise PackError(f"{source}: state its input with the settings expert.size and expert.pixels")
     try:
         if config.architecture is None:
-            with warnings.catch_warnings(action="ignore"):
-                network = torch.jit.load(str(config.weights), map_location="cpu")
+            network = load_network(cast(Path, config.weights))
         else:
             network = timm.create_model(
                 config.architecture, pretrained=not config.weights, num_classes=config.dimensions

@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from enface.errors import PackError
 from enface.models.session import open_session
 from enface.training.device import computing_on
+from enface.training.saved_networks import exportable
 
 _HALF_SUFFIX = ".half"
 _TOLERANCE = 0.01  # Root-mean-square error over the output's own size; half-precision weights use about a tenth.
@@ -39,10 +40,8 @@ def to_onnx(
     with warnings.catch_warnings(), torch.no_grad():
         warnings.simplefilter("ignore")
         examples = tuple(example[:2] for example in inputs.values())
-        scripted = any(isinstance(part, torch.jit.ScriptModule) for part in module.modules())
-        # The tracing exporter is the only one that takes TorchScript experts, and only inside more TorchScript.
         torch.onnx.export(
-            torch.jit.trace(module, examples, check_trace=False) if scripted else module,
+            exportable(module, examples),
             examples,
             buffer,  # type: ignore[arg-type]
             input_names=list(inputs),

@@ -115,6 +115,6 @@ def cut_heads(photos: list[FoundPhoto], pipeline: Pipeline, cache: Path, size: i
 def pose_balanced_odds(yaws: Floats) -> Floats:
     """(N,) chances of drawing each face, such that the rare turned ones fill up to a third of a batch."""
     turned = np.abs(yaws) > 45
-    boost = np.clip((~turned).sum() / max(2 * turned.sum(), 1), 1, 10)
+    boost = np.clip((~turned).sum() / max(2 * int(turned.sum()), 1), 1, 10)
     odds = np.where(turned, boost, 1.0)
     return odds / odds.sum()

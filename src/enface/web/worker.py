@@ -5,15 +5,13 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 from enface.batching import BATCH
 from enface.errors import PhotoError
 from enface.media.photos import Upload
 from enface.pipeline import Pipeline, Stage
 from enface.scans import Scan
-
-Result = TypeVar("Result")
 
 
 @dataclass(eq=False)
@@ -32,10 +30,10 @@ class Worker:
         self._in_progress = 0
         self._lock = threading.Lock()
 
-    async def call(self, function: Callable[[], Result]) -> Result:
+    async def call[Result](self, function: Callable[[], Result]) -> Result:
         return await asyncio.wrap_future(self._threads.submit(function))
 
-    async def scan(
+    async def scan[Result](
         self, photo: Upload, stage: Stage, face: int | None, aligned: bool, finish: Callable[[Scan], Result]
     ) -> Result:
         """`finish` runs on the same thread as the scan. An unreadable photo raises."""

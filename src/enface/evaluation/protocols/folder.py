@@ -84,7 +84,7 @@ def read_folder(root: Path, labels_file: Path | None = None, classes: Sequence[s
     labels = {factor: np.array([rows.get(path, {}).get(factor, "") for path in photos]) for factor in factors}
     search = FolderTrial(people, enrolled, labels, classes)
     trials: list[Trial] = [search] if classes is not None else [search, replace(search, verify=True)]
-    return Benchmark("folder", list(map(Sample, photos, photos.values())), trials)
+    return Benchmark("folder", list(map(Sample, photos, photos.values(), strict=True)), trials)
 
 
 def _as_pairs(search: SearchTrial) -> TemplatePairTrial:

@@ -5,19 +5,16 @@ import re
 from collections.abc import Callable, Iterator
 from functools import lru_cache
 from pathlib import Path, PurePosixPath
-from typing import TypeVar
 
 from enface.errors import ConfigError, explain
 from enface.files import open_text
 from enface.media.folders import PHOTO_SUFFIXES
 
-Row = TypeVar("Row")
-
 _HEADER_LINES = 5
 _SEPARATORS = re.compile(r"[\s,;|\"]+")
 
 
-def read_list(path: Path, parse: Callable[[list[str]], Row], expected: str) -> Iterator[Row]:
+def read_list[Row](path: Path, parse: Callable[[list[str]], Row], expected: str) -> Iterator[Row]:
     """Each line's cells through `parse`, which raises ValueError for a line that is not `expected`.
 
     A few such lines at the top are a title or a header. One further down is an error.

@@ -73,7 +73,7 @@ def read_lfw(root: Path, folds: Collection[int] = (), pairs_file: Path | None = 
         [Sample(finder(f"{person}/{person}_{index:04d}.jpg"), person) for person, index in side]
         for side in zip(*rows, strict=True)
     )
-    pairs = list(map(Pair, firsts, seconds, same.tolist(), numbers.tolist()))
+    pairs = list(map(Pair, firsts, seconds, same.tolist(), numbers.tolist(), strict=True))
     return _benchmark("lfw", source, {"LFW": pairs}, folds)
 
 
@@ -99,8 +99,8 @@ def read_pairs(location: Path, folds: Collection[int] = (), images: Path | None 
     # All genuine pairs come before all impostors, so a fold takes its tenth of each kind.
     same, numbers = np.array(labels[::2]), np.zeros(len(lines) // 2, int)
     for kind in (same, ~same):
-        numbers[kind] = 1 + np.arange(kind.sum()) * _FOLDS // max(kind.sum(), 1)
-    pairs = list(map(Pair, samples[::2], samples[1::2], same.tolist(), numbers.tolist()))
+        numbers[kind] = 1 + np.arange(kind.sum()) * _FOLDS // max(int(kind.sum()), 1)
+    pairs = list(map(Pair, samples[::2], samples[1::2], same.tolist(), numbers.tolist(), strict=True))
     return _benchmark(name.lower(), source, {name: pairs}, folds)
 
 

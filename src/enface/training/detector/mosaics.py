@@ -63,7 +63,7 @@ class Mosaics:
             centre = self.size / 2 + random.uniform(-1, 1, 2) * max(self.size / 2 - 0.35 * size, 0)
             gaps = np.abs(np.reshape(centres, (-1, 2)) - centre).max(axis=1)
             if (gaps > 0.5 * np.array(sizes) + 0.8 * size).all():
-                crop, points = self._face(row, random)
+                crop, points = self._face(int(row), random)
                 matrix, covered = self._paste(picture, crop, centre, size, random)
                 pasted |= covered
                 landmarks.append(transform_points(matrix, points))
@@ -111,7 +111,7 @@ class Mosaics:
         else:  # A photo cut tight, with the black around it that detection adds.
             alpha, (top, left, bottom, right) = (
                 np.full_like(self._vignette, 255),
-                random.integers(1, side // 4, 4),
+                random.integers(1, side // 4, 4).tolist(),
             )
             crop = cv2.copyMakeBorder(crop[top:-bottom, left:-right], top, bottom, left, right, cv2.BORDER_CONSTANT)
         roll = random.normal(0, 9) if random.random() < 0.65 else random.uniform(-50, 50)

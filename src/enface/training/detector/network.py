@@ -29,7 +29,7 @@ class DetectorNetwork(nn.Module):
         self.necks = nn.ModuleList(_Unit(width, width) for width in WIDTHS)
         self.heads = nn.ModuleList(nn.Conv2d(width, sum(HEADS.values()), 1) for width in WIDTHS)
         for layer in (self.stem, entries[0]):
-            nn.init.kaiming_normal_(layer.weight)
+            nn.init.kaiming_normal_(layer.get_parameter("weight"))
 
     def forward(self, pictures: Tensor) -> list[Tensor]:
         """(N, 3, height, width) RGB in 0..255 to (N, cells, values) outputs in OUTPUT_NAMES order."""

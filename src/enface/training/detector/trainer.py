@@ -74,8 +74,8 @@ class DetectorTrainer:
     def _losses(self, mosaics: list[Mosaic], progress: float) -> dict[str, Tensor]:
         outputs, inner_maps = self.teacher(np.stack([mosaic.clean for mosaic in mosaics]))
         classes, objects, boxes, landmarks = join_strides(outputs)
-        seen = map(Grid, (classes * objects)[..., 0], boxes, landmarks)
-        grids, empty = zip(*map(corrected_grid, seen, mosaics), strict=True)
+        seen = map(Grid, (classes * objects)[..., 0], boxes, landmarks, strict=True)
+        grids, empty = zip(*map(corrected_grid, seen, mosaics, strict=True), strict=True)
         wanted = Grid(*map(torch.stack, zip(*(vars(grid).values() for grid in grids), strict=True)))
         with fast_precision():
             maps = self.student.features(_to_input(np.stack([mosaic.spoilt for mosaic in mosaics])))

@@ -59,7 +59,7 @@ def _convert_block(block: Block, theirs: Any, normed: Tensor) -> None:
     slope = 1.0 if isinstance(block.activation, nn.ReLU) else _GELU_SLOPE
     _copy_layer(block.expand, theirs.mlp.fc1, slope)
     _copy_layer(block.project, theirs.mlp.fc2, 1 / slope)
-    _fill(block.gamma, theirs.gamma)
+    _fill(block.get_parameter("gamma"), theirs.gamma)
     if block.norm:
         _copy_norm(block.norm, theirs.norm)
     elif block.gains is not None:

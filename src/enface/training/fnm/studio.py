@@ -30,7 +30,7 @@ def make_studio_set(photos: Pixels) -> StudioSet:
     faces = photos[:, MARGIN:-MARGIN, MARGIN:-MARGIN]
     matted = map_batches(lambda some: list(map(head_outline, some)), photos, usable_cores())
     outlines, weights = (np.stack(values) for values in zip(*matted, strict=True))
-    to_faces = _flows_from_mean_shape(list(map(_on_backdrop, faces, outlines)), weights / weights.sum())
+    to_faces = _flows_from_mean_shape(list(map(_on_backdrop, faces, outlines, strict=True)), weights / weights.sum())
     textures, flows, strains = [], [], []
     for face, outline, to_face in zip(faces, outlines, to_faces, strict=True):
         flow = _inverted(to_face)
