@@ -44,14 +44,15 @@ def main(data, models, out, scale):
     encoder = train("encoder", "encoder", 66, teacher, *faces, "--set=blockwise_share=0.5")
     converting = f"--set=convert_from={json.dumps(str(encoder))}", "--set=batch=48"
     rates = "--set=blockwise_learning_rate=0.015", "--set=learning_rate=0.0025"
-    swift = train("encoder", "swift", 80, teacher, *faces, *converting, *rates, "--set=blockwise_share=0.33")
-    detector = train(
-        "detector", "detector", 70, encoder, *each("--faces", synthetic + labelled), "--scenes", data / "scenes"
-    )
+    swift = train("encoder", "swift", 68, teacher, *faces, *converting, *rates, "--set=blockwise_share=0.33")
+    mosaics = *each("--faces", synthetic + labelled), "--scenes", data / "scenes"
+    detector = train("detector", "detector", 20, encoder, *mosaics, "--set=layerwise_share=0.15")
+    scout = train("detector", "scout", 54, teacher, "--scout", *mosaics)
     sets = "--normal", normal, *each("--wild", synthetic + labelled)
     decoder = train("fnm", "decoder", 22, detector, *sets, "--set=first_stage.share=0.5", "--set=speckle_weight=0")
     people = [path for pattern in CALIBRATION_PEOPLE for path in sorted(data.glob(pattern))]
-    joined = write_pack(out / "joined", Pack.open(decoder).parts() | Pack.open(swift).parts("encoder"))
+    parts = Pack.open(decoder).parts() | Pack.open(swift).parts("encoder") | Pack.open(scout).parts("scout")
+    joined = write_pack(out / "joined", parts)
     print(calibrate(joined.folder, [path for path in people if path.name not in test_people], out / "pack").folder)
 
 

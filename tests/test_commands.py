@@ -119,7 +119,7 @@ def test_a_missing_extra_gives_the_install_command(run, monkeypatch, tmp_path):
 
 def test_pack_show_lists_the_licences(run):
     rows = run("pack", "show", "--json").rows
-    assert [row["role"] for row in rows] == ["detector", "encoder", "appearance", "decoder"]
+    assert [row["role"] for row in rows] == ["detector", "scout", "encoder", "appearance", "decoder"]
     assert all("non-commercial" in row["licence"] for row in rows)
 
 

@@ -156,7 +156,7 @@ def test_a_reduced_jpeg_lines_up_with_the_whole_one(tmp_path, orientation):
     )
     picture, whole = open_picture(path), read_photo(path)
     assert (picture.width, picture.height) == upright.size
-    for scale in (0.25, 0.5, 1):
+    for scale in (0.25, 0.5, 1.0):
         matrix = np.array([[scale, 0, -100], [0, scale, -200]])
         assert difference(picture.warped(matrix, 64), warp(whole, matrix, 64)) < 1.5
 

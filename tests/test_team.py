@@ -47,6 +47,7 @@ def test_two_processes_see_different_batches_and_end_with_the_same_weights(faces
         "fnm": ["--normal", faces / "0", "--normal", faces / "1", "--wild", faces, "--set", small_bases],
         "encoder": ["--people", faces, "--set", "batch=4"],
         "detector": ["--faces", faces, "--scenes", scenes, "--set", "batch=2"],
+        "detector --scout": ["--faces", faces, "--scenes", scenes, "--set", "batch=2"],
         "adapter": ["--photos", faces, "--recognizer", tmp_path / "foreign.onnx"],
         "lfhn": [faces, "--set", "dense_width=4", "--set", "merge_width=16"],
     }
@@ -54,7 +55,8 @@ def test_two_processes_see_different_batches_and_end_with_the_same_weights(faces
     (tmp_path / "foreign.onnx").write_bytes(pack.read(pack.manifest.encoder))
     (tmp_path / "foreign.json").write_text('{"size": 112, "channels": "BGR", "mean": 127.5, "std": 127.5}')
     commands = [
-        ["train", kind, *inputs, "-o", tmp_path / kind, "--minutes", "0.04"] for kind, inputs in trainers.items()
+        ["train", *kind.split(), *inputs, "-o", tmp_path / kind, "--minutes", "0.04"]
+        for kind, inputs in trainers.items()
     ]
     (tmp_path / "all.py").write_text(SCRIPT)
     with socket.create_server(("127.0.0.1", 0)) as free:

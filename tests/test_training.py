@@ -138,7 +138,18 @@ def test_ctrl_c_saves_the_detector_and_the_same_command_finishes(run, faces, tmp
     assert (process.returncode, stopped["steps"] > 0) == (130, True)
     assert f"Resuming at step {stopped['steps']}" in run(*command, "--minutes", stopped["seconds"] / 60 + 0.02).err
     assert checkpoint(tmp_path / "run")["state"]["optimizer"]["state"]
-    assert enface.load(tmp_path / "run").detector.spec.sha256 != enface.load().detector.spec.sha256
+    manifest = enface.load(tmp_path / "run").pack.manifest
+    assert manifest.detector.sha256 != enface.load().detector.spec.sha256
+    assert manifest.scout is None
+
+
+def test_a_new_scout_does_the_searching_and_leaves_the_other_models_alone(run, model, faces, tmp_path):
+    save(np.random.default_rng(0).integers(0, 255, (90, 120, 3), np.uint8), tmp_path / "scenes/noise.png")
+    inputs = "--faces", faces, "--scenes", tmp_path / "scenes", "--set", "batch=2", "--set", "min_score=0.99"
+    assert run("train", "detector", "--scout", *inputs, "-o", tmp_path / "run", "--minutes", 0.01).code == 0
+    trained = enface.load(tmp_path / "run")
+    assert trained.pack.manifest.model_dump(exclude={"scout"}) == model.pack.manifest.model_dump(exclude={"scout"})
+    assert model.detect(faces / "0/0.jpg") and not trained.detect(faces / "0/0.jpg")
 
 
 def test_an_adapter_draws_from_the_other_recogniser(run, model, faces, tmp_path):

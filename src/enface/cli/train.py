@@ -112,6 +112,7 @@ def detector(
     run: Run,
     faces: Annotated[list[Path] | None, Option(metavar="DIR", help="Unlabelled photos of faces.")] = None,
     scenes: Annotated[list[Path] | None, Option(metavar="DIR", help="Photos without any face.")] = None,
+    scout: Annotated[bool, Option("--scout", help="Train the faster network that proposes faces to it.")] = False,
     minutes: Minutes = None,
     seed: Seed = None,
     start_from: StartFrom = None,
@@ -123,14 +124,14 @@ def detector(
     """Distil the pack's detector into a new one, on mosaics of faces and scenes."""
     with needs_extra("train"):
         from enface.training.config import resolve_config
-        from enface.training.detector.config import DetectorConfig
+        from enface.training.detector.config import DetectorConfig, ScoutConfig
+        from enface.training.detector.scout_trainer import train_scout
         from enface.training.detector.trainer import train_detector
-    given = _shared(minutes, seed, pack, aligned) | {
-        "faces": faces,
-        "scenes": scenes,
-        "start_from": start_from,
-    }
-    _announce(train_detector(resolve_config(DetectorConfig, config, given, settings or ()), run))
+    given = _shared(minutes, seed, pack, aligned) | {"faces": faces, "scenes": scenes, "start_from": start_from}
+    if scout:
+        _announce(train_scout(resolve_config(ScoutConfig, config, given, settings or ()), run))
+    else:
+        _announce(train_detector(resolve_config(DetectorConfig, config, given, settings or ()), run))
 
 
 @app.command()

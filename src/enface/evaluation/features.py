@@ -36,7 +36,7 @@ def extract_features(
     model.warm_up("embed", aligned)
     table, unreadable = np.zeros((len(samples), 2), np.float32), 0
     try:
-        with closing(sqlite3.connect(cache, 120)) as db:
+        with closing(sqlite3.connect(cache, timeout=120)) as db:
             db.execute("CREATE TABLE IF NOT EXISTS features (key BLOB PRIMARY KEY, row BLOB NOT NULL)")
             for number, row in enumerate(progress(_rows(model, samples, aligned, db), len(samples))):
                 unreadable += row is None
@@ -73,7 +73,7 @@ def locate_sample(model: Pipeline, image: Pixels, sample: Sample, aligned: bool)
 
 def _rows(model: Pipeline, samples: Sequence[Sample], aligned: bool, db: sqlite3.Connection) -> Iterator[Floats | None]:
     """For each sample: yaw, quality, then its signature if it has a face. None if it cannot be read."""
-    setting = (model.fingerprint, model.pack.manifest.detector, aligned)
+    setting = (model.fingerprint, model.pack.manifest.detector, model.pack.manifest.scout, aligned)
     for chunk in batches(samples, 256):
         keys = [_key(sample, setting) for sample in chunk]
         stored = db.execute(f"SELECT key, row FROM features WHERE key IN ({','.join('?' * len(keys))})", keys)

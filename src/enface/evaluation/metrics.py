@@ -12,7 +12,7 @@ def roc(scores: Floats, same: Indices) -> tuple[Floats, Floats, Floats]:
     last_of_tie = np.append(np.flatnonzero(ranked[1:] != ranked[:-1]), len(ranked) - 1)
     true = np.append(0, np.cumsum(same[order])[last_of_tie])
     false = np.append(0, last_of_tie + 1) - true
-    return false / max(false[-1], 1), true / max(true[-1], 1), np.append(np.inf, ranked[last_of_tie])
+    return false / max(false[-1], 1), true / max(true[-1], 1), np.concatenate([[np.inf], ranked[last_of_tie]])
 
 
 def area_under(far: Floats, tar: Floats) -> float:

@@ -38,11 +38,11 @@ def read_frames(path: str | os.PathLike[str]) -> Iterator[tuple[float, Pixels]]:
                 if not video.streams.video:
                     raise ValueError("holds no video")
                 stream = video.streams.video[0]
-                check_size(stream.codec_context.width, stream.codec_context.height)
+                check_size(stream.cctx.width, stream.cctx.height)
                 stretch, origin, due = float(stream.sample_aspect_ratio or 1), None, 0.0
-                stream.thread_type = "AUTO"
+                stream.cctx.thread_type = "AUTO"
                 if (stream.average_rate or 0) >= _SMOOTH_RATE and video.format.name not in _UNTIMED:
-                    stream.codec_context.skip_frame = "NONREF"  # No other frame is built from these.
+                    stream.cctx.skip_frame = "NONREF"  # No other frame is built from these.
                 for count, frame in enumerate(video.decode(stream)):
                     clock = count / float(stream.guessed_rate or 25) if frame.time is None else frame.time
                     origin = clock if origin is None else origin

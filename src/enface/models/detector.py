@@ -13,6 +13,7 @@ from enface.geometry import estimate_roll, overlap, prominence, transform_points
 from enface.media.pictures import Picture
 from enface.models.detector_grid import OUTPUT_NAMES, SAME_FACE_OVERLAP, STRIDES, Detection, read_grid
 from enface.models.pack import Pack
+from enface.models.specs import DetectorSpec
 from enface.scans import Face
 
 _COARSE_SIDE = 112  # The photo's shorter side in the first view.
@@ -23,8 +24,6 @@ _TILE, _TILE_MARGIN = 768, 64  # Large views go in tiles, which bound memory and
 _HASTY_PIXELS = 600_000  # A hasty search leaves out larger views.
 _CLOSE_VIEW, _CLOSE_FACE = 128, 84  # The sides of a close look, and of the face in it.
 _CANDIDATE_SHARE = 0.45  # Of the pack's minimum score, which earns a close look.
-# A face this sure, this upright in degrees and this large in the first view has had its close look already.
-_SURE_SCORE, _UPRIGHT, _CLEAR_SIZE = 0.85, 10, 52
 _RETRY_ROLLS = (-30, 30)  # A profile that looks up or down often shows only when turned.
 
 _Stretch = tuple[int, int]
@@ -33,8 +32,8 @@ _Stretch = tuple[int, int]
 class Detector:
     def __init__(self, pack: Pack) -> None:
         self.spec = pack.manifest.detector
-        self._session = pack.session(self.spec)
-        self._input = self._session.get_inputs()[0].name
+        self._judge, scout = _Network(pack, self.spec, self.spec.min_score * _CANDIDATE_SHARE), pack.manifest.scout
+        self._scout = _Network(pack, scout, scout.min_score) if scout else self._judge
 
     def __call__(self, picture: Picture, limit: int | None = None, threads: int = 1, hasty: bool = False) -> list[Face]:
         """Most prominent first. A `limit` skips work that cannot matter; a `hasty` search can miss small faces."""
@@ -56,7 +55,7 @@ class Detector:
             # Candidates that a later view's faces could outrank wait their turn, so the order is final.
             due = [(rank, one) for rank, one in waiting if rank >= smallest and is_new(one)]
             waiting = [(rank, one) for rank, one in waiting if rank < smallest]
-            confirm, candidates = partial(self._confirm, picture, scales[0]), [one for _, one in due]
+            confirm, candidates = partial(self._confirm, picture), [one for _, one in due]
             confirmed = map(confirm, candidates) if limit else map_each(confirm, candidates, threads)
             for (rank, _), face in zip(due, confirmed, strict=True):
                 if face and is_new(face):
@@ -82,7 +81,7 @@ class Detector:
     def _search_tile(self, view: Pixels, tile: tuple[_Stretch, _Stretch]) -> list[Detection]:
         (left, right), (top, bottom) = tile
         x, y = max(left - _TILE_MARGIN, 0), max(top - _TILE_MARGIN, 0)
-        seen = self._run(view[y : bottom + _TILE_MARGIN, x : right + _TILE_MARGIN], _BORDER, (x, y))
+        seen = self._scout(view[y : bottom + _TILE_MARGIN, x : right + _TILE_MARGIN], _BORDER, (x, y))
         # A margin's faces may be cut, and the neighbouring tile sees them whole.
         return [
             one
@@ -91,11 +90,9 @@ class Detector:
             and top - _BORDER <= min(max(one.centre[1], 0), view.shape[0]) <= bottom + _BORDER
         ]
 
-    def _confirm(self, picture: Picture, scale: float, candidate: Detection) -> Detection | None:
+    def _confirm(self, picture: Picture, candidate: Detection) -> Detection | None:
         """The candidate with landmarks from an upright close look, or nothing if it is no face."""
         roll = estimate_roll(candidate.points[2:])
-        if candidate.score >= _SURE_SCORE and abs(roll) <= _UPRIGHT and candidate.size * scale >= _CLEAR_SIZE:
-            return candidate
         # Patterns that fool one view seldom fool another at a different size, so the two scores are averaged.
         needed = 2 * self.spec.min_score - candidate.score
         looks = [self._look(picture, candidate, roll)]
@@ -111,18 +108,25 @@ class Detector:
         middle, (x, y) = _CLOSE_VIEW / 2, candidate.centre
         matrix = cv2.getRotationMatrix2D((x, y), roll, _CLOSE_FACE / max(candidate.size, 1))
         matrix[:, 2] = matrix[:, 2] + (middle - x, middle - y)
-        for one in self._run(picture.warped(matrix, _CLOSE_VIEW), 0, (0, 0)):
+        for one in self._judge(picture.warped(matrix, _CLOSE_VIEW)):
             if one.size > _CLOSE_FACE / 2 and all(abs(place - middle) < 0.4 * _CLOSE_FACE for place in one.centre):
                 return Detection(one.score, transform_points(cv2.invertAffineTransform(matrix), one.points))
         return Detection(0.0, candidate.points)
 
-    def _run(self, tile: Pixels, border: int, corner: tuple[int, int]) -> list[Detection]:
+
+class _Network:
+    def __init__(self, pack: Pack, spec: DetectorSpec, min_score: float) -> None:
+        self._pixels, self._session, self._min_score = spec.pixels, pack.session(spec), min_score
+        self._input = self._session.get_inputs()[0].name
+
+    def __call__(self, tile: Pixels, border: int = 0, corner: tuple[int, int] = (0, 0)) -> list[Detection]:
+        """Candidates in a tile whose top-left pixel lies at `corner`."""
         rows, columns = tile.shape[:2]
         width, height = (ceil((side + 2 * border) / STRIDES[-1]) * STRIDES[-1] for side in (columns, rows))
         left, top = (width - columns) // 2, (height - rows) // 2
         canvas = cv2.copyMakeBorder(tile, top, height - rows - top, left, width - columns - left, cv2.BORDER_CONSTANT)
-        outputs = self._session.run(OUTPUT_NAMES, {self._input: self.spec.pixels.to_input(canvas[None])})
-        seen = read_grid(outputs, width, height, self.spec.min_score * _CANDIDATE_SHARE)
+        outputs = self._session.run(OUTPUT_NAMES, {self._input: self._pixels.to_input(canvas[None])})
+        seen = read_grid(outputs, width, height, self._min_score)
         shift = (corner[0] - left, corner[1] - top)
         return [Detection(score, points + shift) for score, points in seen] if any(shift) else seen
 

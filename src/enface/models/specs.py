@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, m
 from enface.arrays import Floats, Pixels
 
 FORMAT_VERSION = 1
-ROLES = ("detector", "encoder", "appearance", "decoder", "adapter", "classifier")
+ROLES = ("detector", "scout", "encoder", "appearance", "decoder", "adapter", "classifier")
 Rate = Annotated[float, Field(gt=0, lt=1)]
 
 
@@ -111,6 +111,8 @@ class Thresholds(Record):
 class Manifest(Record):
     format_version: Literal[1] = 1
     detector: DetectorSpec
+    scout: DetectorSpec | None = None
+    """A faster detector that proposes faces, for the detector to confirm."""
     encoder: EncoderSpec
     appearance: CropModelSpec | None = None
     decoder: DecoderSpec | None = None

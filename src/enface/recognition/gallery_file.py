@@ -82,7 +82,9 @@ class GalleryFile:
             if not path.exists():
                 path.parent.mkdir(parents=True, exist_ok=True)
                 path.touch(mode=0o600)  # It will hold faces.
-            self._db = sqlite3.connect(path.absolute(), _WAIT_SECONDS, isolation_level=None, check_same_thread=False)
+            self._db = sqlite3.connect(
+                path.absolute(), timeout=_WAIT_SECONDS, isolation_level=None, check_same_thread=False
+            )
         try:
             self._prepare()
         except GalleryError:

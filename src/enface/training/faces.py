@@ -72,7 +72,8 @@ def cut_faces(
     border: int = cv2.BORDER_CONSTANT,
 ) -> FaceSet:
     """Warp each main face onto the (5, 2) `template` in a crop of `size`, or reopen the same job's result."""
-    name = job_name(stamps_of(photos), pipeline.pack.manifest.detector.sha256, template.tolist(), size, aligned, border)
+    finders = pipeline.pack.manifest.detector, pipeline.pack.manifest.scout
+    name = job_name(stamps_of(photos), finders, template.tolist(), size, aligned, border)
     crops_file = cache / f"{name}.crops"
 
     def cut(photo: FoundPhoto) -> tuple[Pixels, Floats] | None:

@@ -17,7 +17,6 @@ from enface.training.faces import FaceSet, pose_balanced_odds
 _SMALLEST, _LARGEST = 13, 150  # The side of a face's ArcFace crop, in mosaic pixels.
 _TRIES, _DECOYS = 9, 3
 _KEPT_SCENES = 512
-_CLOSE_SIZES = (55, 115)
 
 
 @dataclass(frozen=True)
@@ -72,15 +71,6 @@ class Mosaics:
         coarse = _spoil(resize(picture, *[round(self.size / coarseness)] * 2), random)
         spoilt = cv2.resize(coarse, (self.size, self.size))
         return Mosaic(picture, spoilt, np.reshape(landmarks, (-1, 5, 2)), np.array(sizes), pasted)
-
-    def close_up(self, random: Generator) -> Mosaic:
-        """One large face near the middle. Recognition rests on landmarks found at this size."""
-        picture = self._background(random) if random.random() < 0.5 else np.zeros((self.size, self.size, 3), np.uint8)
-        crop, points = self._face(random.choice(len(self.faces), p=self._odds), random)
-        size = np.exp(random.uniform(*np.log(_CLOSE_SIZES)))
-        matrix, covered = self._paste(picture, crop, self.size / 2 + random.uniform(-16, 16, 2), size, random)
-        spoilt = _spoil(picture, random) if random.random() < 0.4 else augment.recolour(picture, random)
-        return Mosaic(picture, spoilt, transform_points(matrix, points)[None], np.array([size]), covered)
 
     def _face(self, row: int, random: Generator) -> tuple[Pixels, Floats]:
         crop, points = self.faces.crops[row], self.faces.landmarks[row]

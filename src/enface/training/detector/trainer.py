@@ -1,39 +1,25 @@
-"""Distil a detector on mosaics whose faces and scenes are known."""
+"""Distil a detector: layer by layer, then as a whole on mosaics whose faces and scenes are known."""
 
-import logging
 from functools import partial
 from pathlib import Path
 
-import cv2
-import numpy as np
 import torch
 from numpy.random import Generator
-from torch import Tensor, nn
+from torch import Tensor
+from torch.nn import functional
 
 from enface.arrays import Pixels
-from enface.errors import ConfigError, PhotoError
-from enface.geometry import CROP_SIZE
 from enface.media.folders import FoundPhoto
-from enface.media.photos import read_photo
-from enface.media.sheets import contact_sheet
-from enface.models.detector_grid import OUTPUT_NAMES, read_grid
-from enface.models.pack import Pack, Part, write_pack
-from enface.pipeline import Pipeline
+from enface.models.pack import Pack, write_pack
 from enface.training.detector.config import DetectorConfig
-from enface.training.detector.mosaics import Mosaic, Mosaics
-from enface.training.detector.network import PIXELS, WIDTHS, DetectorNetwork
-from enface.training.detector.targets import Grid, corrected_grid, grid_losses, join_strides
-from enface.training.detector.teacher import DetectorTeacher
-from enface.training.device import fast_precision
+from enface.training.detector.lessons import Lessons, to_input
+from enface.training.detector.network import DetectorNetwork
+from enface.training.detector.targets import join_strides
+from enface.training.detector.teacher import BLANK, DetectorTeacher, inner_layers
 from enface.training.distillation import unexplained
-from enface.training.export import to_onnx
-from enface.training.faces import cut_heads, list_photos
+from enface.training.faces import list_photos
 from enface.training.optimizer import Soap, descend, ramp
-from enface.training.run import continue_from, run_training
-
-log = logging.getLogger(__name__)
-
-_CLOSE_SIZE, _CLOSE_LANDMARK_WEIGHT = 128, 3
+from enface.training.run import run_training
 
 
 def train_detector(config: DetectorConfig, folder: Path) -> Pack:
@@ -43,84 +29,62 @@ def train_detector(config: DetectorConfig, folder: Path) -> Pack:
 
 class DetectorTrainer:
     def __init__(
-        self,
-        config: DetectorConfig,
-        pack: Pack,
-        faces: list[FoundPhoto],
-        scenes: list[FoundPhoto],
-        cache: Path,
+        self, config: DetectorConfig, pack: Pack, faces: list[FoundPhoto], scenes: list[FoundPhoto], cache: Path
     ) -> None:
-        self.config, self.pack, self.teacher = config, pack, DetectorTeacher(pack)
-        self.student = DetectorNetwork().to(memory_format=torch.channels_last)
-        if config.start_from:
-            continue_from(config.start_from, {"student": self.student})
-        # Each reads one of the teacher's inner maps out of the student's, which teaches every cell something.
-        self.readers = nn.ModuleList(nn.Conv2d(*pair, 1) for pair in zip(WIDTHS, self.teacher.widths, strict=False))
-        self.optimizer = Soap([*self.student.parameters(), *self.readers.parameters()], weight_decay=0.02)
-        self.stateful = {"student": self.student, "readers": self.readers, "optimizer": self.optimizer}
-        readable = _readable(scenes)
-        heads = cut_heads(faces, Pipeline(pack), cache, CROP_SIZE, config.aligned)
-        self.mosaics, self.close_ups = (Mosaics(heads, readable, size) for size in (config.mosaic_size, _CLOSE_SIZE))
+        self.config, self.pack, self.student = config, pack, DetectorNetwork()
+        self.lessons = Lessons(config, pack, faces, scenes, cache, self.student)
+        layers = inner_layers(pack, activated=False)
+        self.teacher, self.opened_teacher = DetectorTeacher(pack), DetectorTeacher(pack, list(layers))
+        self.layerwise_until = config.layerwise_share if self._layer_shapes() == list(layers.values()) else 0.0
+        self.optimizer, self.layerwise_optimizer = Soap(self.student.parameters()), Soap(self.student.parameters())
+        self.stateful = {
+            "student": self.student,
+            "optimizer": self.optimizer,
+            "layerwise_optimizer": self.layerwise_optimizer,
+        }
 
     def step(self, progress: float, random: Generator) -> dict[str, float]:
-        config = self.config
-        figures = self._losses([self.mosaics.draw(random) for _ in range(config.batch)], progress)
-        close = self._losses([self.close_ups.close_up(random) for _ in range(config.close_batch)], progress)
-        close["landmarks"] *= _CLOSE_LANDMARK_WEIGHT
-        figures |= {f"close/{name}": loss for name, loss in close.items()}
-        descend(self.optimizer, torch.stack(list(figures.values())).sum(), config.learning_rate * ramp(progress))
+        config, switch = self.config, self.layerwise_until
+        mosaics, clean, spoilt = self.lessons.draw(1 if progress < switch else config.batch, random)
+        if progress < switch:
+            figures = self._layerwise_losses(spoilt)
+            optimizer, rate = self.layerwise_optimizer, config.layerwise_learning_rate * ramp(progress, 0, switch)
+        else:
+            figures = self.lessons.losses(self.student.logits(to_input(spoilt)), self.teacher(clean)[0], mosaics)
+            optimizer, rate = self.optimizer, config.learning_rate * ramp(progress, switch, 1)
+        descend(optimizer, torch.stack(list(figures.values())).sum(), rate)
         return {name: loss.item() for name, loss in figures.items()}
 
-    def _losses(self, mosaics: list[Mosaic], progress: float) -> dict[str, Tensor]:
-        outputs, inner_maps = self.teacher(np.stack([mosaic.clean for mosaic in mosaics]))
-        classes, objects, boxes, landmarks = join_strides(outputs)
-        seen = map(Grid, (classes * objects)[..., 0], boxes, landmarks, strict=True)
-        grids, empty = zip(*map(corrected_grid, seen, mosaics, strict=True), strict=True)
-        wanted = Grid(*map(torch.stack, zip(*(vars(grid).values() for grid in grids), strict=True)))
-        with fast_precision():
-            maps = self.student.features(_to_input(np.stack([mosaic.spoilt for mosaic in mosaics])))
-            read = [reader(level) for reader, level in zip(self.readers, maps, strict=False)]
-        figures = grid_losses(self.student.logits(maps), wanted, torch.stack(empty), self.config.negative_weight)
-        if read:
-            figures["hints"] = self.config.hint_weight * (1 - progress) * unexplained(read, inner_maps)
-        return figures
+    def _layerwise_losses(self, pictures: Pixels) -> dict[str, Tensor]:
+        outputs, wanted = self.opened_teacher(pictures)
+        given: list[Tensor] = []
 
-    def _sample_pictures(self, count: int) -> Pixels:
-        random = np.random.default_rng(0)
-        return np.stack([self.mosaics.draw(random).spoilt for _ in range(count)])
+        def hand_on_teachers(layer: Tensor) -> Tensor:
+            given.append(layer)
+            return wanted[len(given) - 1].relu()
+
+        classes, objects, *places = join_strides(self.student.logits(to_input(pictures), hand_on_teachers))
+        true_classes, true_objects, *true_places = join_strides(outputs)
+        scores = functional.smooth_l1_loss(
+            torch.cat([classes, objects]), torch.cat([true_classes, true_objects]).logit(1e-7)
+        )
+        heads = scores + functional.smooth_l1_loss(torch.cat(places, 2), torch.cat(true_places, 2))
+        return {"layers": unexplained(given, wanted), "heads": heads}
+
+    def _layer_shapes(self) -> list[torch.Size]:
+        shapes = []
+
+        def note_shape(layer: Tensor) -> Tensor:
+            shapes.append(layer.shape)
+            return layer
+
+        self.student.logits(to_input(BLANK), note_shape)
+        return shapes
 
     def sample(self) -> Pixels:
-        """Mosaics with the student's boxes and landmarks."""
-        pictures, size = self._sample_pictures(24), self.config.mosaic_size
-        with torch.no_grad():
-            outputs = self.student(_to_input(pictures))
-        for row, picture in enumerate(pictures):
-            for face in read_grid([output[[row]].numpy() for output in outputs], size, size, self.config.min_score):
-                points = face.points.clip(-size, 2 * size).round().astype(int).tolist()
-                cv2.rectangle(picture, points[0], points[1], (0, 255, 0))
-                for landmark in points[2:]:
-                    cv2.circle(picture, landmark, 1, (255, 0, 0), -1)
-        return contact_sheet(list(pictures), 6, size)
+        return self.lessons.sample()
 
     def export(self, folder: Path) -> Pack:
-        example = _to_input(self._sample_pictures(3)).contiguous()
-        graph = to_onnx(self.student, {"picture": example}, OUTPUT_NAMES, half=False, free_size=True)
-        fields = {"pixels": PIXELS, "min_score": self.config.min_score, "licence": self.config.licence}
-        return write_pack(folder, self.pack.parts() | {"detector": Part(graph, fields)}, self.pack.manifest.thresholds)
-
-
-def _to_input(pictures: Pixels) -> Tensor:
-    return torch.from_numpy(pictures).permute(0, 3, 1, 2).float()
-
-
-def _readable(scenes: list[FoundPhoto]) -> list[Path]:
-    paths = []
-    for scene in scenes:
-        try:
-            read_photo(scene.path)
-            paths.append(scene.path)
-        except PhotoError as error:
-            log.warning("Skipped %s", error)
-    if not paths:
-        raise ConfigError(f"{scenes[0].path.parent}: none of the scenes can be read")
-    return paths
+        parts = self.pack.parts() | {"detector": self.lessons.to_part()}
+        parts.pop("scout", None)  # It would hide from the new detector whatever the old one could not see.
+        return write_pack(folder, parts, self.pack.manifest.thresholds)

@@ -164,7 +164,7 @@ class EncoderTrainer:
             torch.manual_seed(0)
             examples = self.views.hard(self._draw(min(_RANGE_EXAMPLES, 4 * len(self.faces)), np.random.default_rng(0)))
             encoder = replace(encoder, integers=to_integers(self.student, self.teacher.prepare(examples)))
-        parts = self.pack.parts("detector") | {"encoder": encoder}
+        parts = self.pack.parts("detector", "scout") | {"encoder": encoder}
         if fields["space"] == self.pack.manifest.encoder.space:
             parts |= self.pack.parts("appearance", "decoder")
         return write_pack(folder, parts)

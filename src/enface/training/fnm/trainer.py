@@ -145,8 +145,10 @@ class FnmTrainer:
         with self._averaged():
             parts = export_generator(self.generator, to_tensor(self.sample_crops[:3]), self.config.licence)
         if self.config.expert.is_named:
-            return write_pack(folder, self.pack.parts("detector") | {"encoder": self.expert.to_part()} | parts)
-        return write_pack(folder, self.pack.parts("detector", "encoder") | parts, self.pack.manifest.raw_thresholds)
+            return write_pack(folder, self.pack.parts("detector", "scout") | {"encoder": self.expert.to_part()} | parts)
+        return write_pack(
+            folder, self.pack.parts("detector", "scout", "encoder") | parts, self.pack.manifest.raw_thresholds
+        )
 
     @contextmanager
     def _averaged(self) -> Iterator[None]:

@@ -116,7 +116,7 @@ class LfhnTrainer:
             "names": self.names,
             "licence": self.config.licence,
         }
-        return write_pack(folder, self.pack.parts("detector", "encoder") | {"classifier": Part(graph, fields)})
+        return write_pack(folder, self.pack.parts("detector", "scout", "encoder") | {"classifier": Part(graph, fields)})
 
 
 class _People:
