@@ -1,6 +1,6 @@
-"""Galleries and clusters at their defaults: python benchmarks/recognition.py CFP_IMAGES [PACK]"""
+"""Galleries and clusters at their defaults: python benchmarks/recognition.py CFP_IMAGES [--pack PACK] [--size PEOPLE]"""
 
-import sys
+import argparse
 import tempfile
 import timeit
 from pathlib import Path
@@ -11,8 +11,6 @@ from sklearn.metrics.cluster import pair_confusion_matrix
 import enface
 from enface.models.encoder import unit_rows
 from enface.recognition.gallery_file import Entry, GalleryFile
-
-LARGE_GALLERY = 100_000
 
 
 def open_set(model, people, scratch):
@@ -41,8 +39,8 @@ def clusters(model, people):
     print(f"{len(set(groups))} clusters, pairwise F1 {2 * joined / (2 * joined + wrongly_joined + split):.3f}")
 
 
-def large_search(model, photo, scratch):
-    vectors = unit_rows(np.random.default_rng(0).standard_normal((LARGE_GALLERY, 512), np.float32))
+def large_search(model, photo, size, scratch):
+    vectors = unit_rows(np.random.default_rng(0).standard_normal((size, 512), np.float32))
     file = GalleryFile(scratch / "large.db", create=True)
     file.insert(
         (Entry(str(n), str(n), 1, 1.0, 0.0, b"", vector) for n, vector in enumerate(vectors)), model.fingerprint
@@ -53,16 +51,20 @@ def large_search(model, photo, scratch):
         loading = timeit.timeit(lambda: gallery.search([]), number=1)
         jobs = (lambda: gallery.search(scan.sightings, top=5), lambda: vectors @ scan.main.signature)
         ours, bare = np.median([[timeit.timeit(job, number=1) for job in jobs] for _ in range(60)], axis=0)
-    print(f"{LARGE_GALLERY} people: load {loading:.1f} s, query {1e3 * ours:.2f} ms, {ours / bare:.2f}x a bare product")
+    print(f"{size} people: load {loading:.1f} s, query {1e3 * ours:.2f} ms, {ours / bare:.2f}x a bare product")
 
 
-def main(images, pack=None):
+def main(images, pack, size):
     model, people = enface.load(pack), sorted(images.iterdir())
     with tempfile.TemporaryDirectory() as scratch:
         open_set(model, people, Path(scratch))
         clusters(model, people)
-        large_search(model, next(people[0].glob("frontal/*")), Path(scratch))
+        large_search(model, next(people[0].glob("frontal/*")), size, Path(scratch))
 
 
 if __name__ == "__main__":
-    main(*map(Path, sys.argv[1:]))
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("images", type=Path)
+    parser.add_argument("--pack", type=Path, help="default: the bundled pack")
+    parser.add_argument("--size", type=int, default=100_000, help="of the large gallery")
+    main(**vars(parser.parse_args()))

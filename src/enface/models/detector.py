@@ -24,6 +24,7 @@ _TILE, _TILE_MARGIN = 768, 64  # Large views go in tiles, which bound memory and
 _HASTY_PIXELS = 600_000  # A hasty search leaves out larger views.
 _CLOSE_VIEW, _CLOSE_FACE = 128, 84  # The sides of a close look, and of the face in it.
 _CANDIDATE_SHARE = 0.45  # Of the pack's minimum score, which earns a close look.
+_ROLL_TOLERANCE = 10  # Degrees. A look that was further from upright is taken again.
 _RETRY_ROLLS = (-30, 30)  # A profile that looks up or down often shows only when turned.
 
 _Stretch = tuple[int, int]
@@ -96,6 +97,9 @@ class Detector:
         # Patterns that fool one view seldom fool another at a different size, so the two scores are averaged.
         needed = 2 * self.spec.min_score - candidate.score
         looks = [self._look(picture, candidate, roll)]
+        if abs((truer_roll := estimate_roll(looks[0].points[2:])) - roll) > _ROLL_TOLERANCE:
+            again = self._look(picture, looks[0], truer_roll)
+            looks = [again] if again.score >= needed else looks
         if looks[0].score < needed and candidate.size > min(picture.width, picture.height) / 2:
             looks += [self._look(picture, candidate, roll + turn) for turn in _RETRY_ROLLS]
         best = max(looks, key=lambda look: look.score)
