@@ -1,4 +1,4 @@
-"""Galleries and clusters at their defaults: python benchmarks/recognition.py CFP_IMAGES [--pack PACK] [--size PEOPLE]"""
+"""Galleries and clusters: python benchmarks/recognition.py CFP_IMAGES [--pack PACK] [--size PEOPLE]"""
 
 import argparse
 import tempfile

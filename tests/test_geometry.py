@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from enface import geometry
 from enface.geometry import ARCFACE_TEMPLATE, MIRRORED_ORDER
-from enface.models.detector_grid import read_grid
+from enface.models.detector_grid import read_grids
 
 
 @st.composite
@@ -60,7 +60,7 @@ def test_a_grid_cell_decodes_as_yunet_defines_it():
         [0.5, 0.25, np.log(2), 0],
         0.5,
     )
-    [found] = read_grid([output[None] for output in outputs], 64, 32, 0.5)
+    [[found]] = read_grids([output[None] for output in outputs], 64, 32, 0.5)
     assert np.allclose([found.score, *found.box], [0.6, 24, 12, 56, 28])
     assert np.allclose(found.points[2:], [40, 24])
 
@@ -70,5 +70,5 @@ def test_merging_keeps_one_detection_a_face():
     for cell, score, centre in [(15, 0.7, 0), (0, 0.8, 0), (1, 0.8, -31 / 32)]:
         outputs[2][0, cell], outputs[5][0, cell], outputs[8][0, cell, 0] = score, score, centre
     assert np.allclose(
-        [one.box for one in read_grid(outputs, 128, 128, 0.5)], [[-15.5, -16, 16.5, 16], [80, 80, 112, 112]]
+        [one.box for one in read_grids(outputs, 128, 128, 0.5)[0]], [[-15.5, -16, 16.5, 16], [80, 80, 112, 112]]
     )

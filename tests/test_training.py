@@ -11,6 +11,7 @@ import pytest
 from conftest import HOPPER, save
 
 import enface
+from enface.media.photos import read_photo
 from enface.models.pack import BUNDLED
 
 torch = pytest.importorskip("torch")
@@ -149,7 +150,9 @@ def test_a_new_scout_does_the_searching_and_leaves_the_other_models_alone(run, m
     assert run("train", "detector", "--scout", *inputs, "-o", tmp_path / "run", "--minutes", 0.01).code == 0
     trained = enface.load(tmp_path / "run")
     assert trained.pack.manifest.model_dump(exclude={"scout"}) == model.pack.manifest.model_dump(exclude={"scout"})
-    assert model.detect(faces / "0/0.jpg") and not trained.detect(faces / "0/0.jpg")
+    frame = read_photo(faces / "0/0.jpg")
+    assert model.locate(frame, hasty=True) and not trained.locate(frame, hasty=True)
+    assert trained.locate(frame)  # The finest view is still the detector's.
 
 
 def test_an_adapter_draws_from_the_other_recogniser(run, model, faces, tmp_path):

@@ -5,6 +5,7 @@ image-left eye, image-right eye, nose tip, image-left and image-right mouth corn
 """
 
 from functools import cache
+from math import atan2, degrees
 
 import cv2
 import numpy as np
@@ -95,8 +96,9 @@ def estimate_yaw(landmarks: Floats) -> float:
 
 def estimate_roll(landmarks: Floats) -> float:
     """Degrees by which the face with these (5, 2) landmarks leans clockwise."""
-    across, down = landmarks[3:].mean(axis=0) - landmarks[:2].mean(axis=0)
-    return float(np.degrees(np.arctan2(-across, down)))
+    left_eye, right_eye, _, left_corner, right_corner = (complex(*point) for point in landmarks.tolist())
+    down = left_corner + right_corner - left_eye - right_eye
+    return degrees(atan2(-down.real, down.imag))
 
 
 def box_sizes(boxes: Floats) -> Floats:

@@ -16,6 +16,7 @@ from enface.media.pictures import Picture
 from enface.models.adapter import Adapter
 from enface.models.decoder import Decoder, drawing_specs
 from enface.models.detector import Detector
+from enface.models.detector_passes import Task, finish, together
 from enface.models.encoder import CropModel, pack_model, unit_rows
 from enface.models.pack import Pack
 from enface.models.recognizers import Recognizer, load_recognizer
@@ -26,6 +27,7 @@ Stage = Literal["detect", "embed", "encode", "normalize"]
 """`embed` gives what is needed to compare faces, `encode` what is needed to draw them, `normalize` draws them."""
 Mode = Literal["raw", "normalized", "fused"]
 Cut = tuple[Sighting, dict[CropModel, Pixels]]
+_MOST_SHARING_PIXELS = 1_000_000  # A larger photo is let go before the next is opened.
 _INNER = slice(HEAD_MARGIN, -HEAD_MARGIN)
 
 
@@ -125,32 +127,34 @@ class Pipeline:
         hasty: bool = False,
     ) -> list[Scan]:
         """More `threads` share out each photo's tiles and faces. A `hasty` search can miss small faces."""
-        scans, cuts = [], []
-        for photo in photos:
+
+        def cut_faces(photo: Photo) -> Task[tuple[Scan, list[Cut]]]:
             try:
                 picture = open_picture(photo)
-                found = [self.cut(picture, one, stage) for one in self.locate(picture, face, aligned, threads, hasty)]
+                search = self._search(picture, face, aligned, hasty)
+                alone = picture.width * picture.height > _MOST_SHARING_PIXELS
+                faces = finish(search, threads) if alone else (yield from search)
+                found = [self.cut(picture, one, stage) for one in faces]
             except PhotoError as error:
-                scans.append(Scan(name_of(photo), error=error))
-                continue
-            scans.append(Scan.of(name_of(photo), [sighting for sighting, _ in found], face))
-            cuts += found
+                return Scan(name_of(photo), error=error), []
+            return Scan.of(name_of(photo), [sighting for sighting, _ in found], face), found
+
+        results = finish(together(map(cut_faces, photos)), threads)
+        cuts = [cut for _, found in results for cut in found]
         map_each(
             partial(self.describe, stage=stage), [cuts[start::threads] for start in range(len(cuts))[:threads]], threads
         )
-        return scans
+        return [scan for scan, _ in results]
 
     def locate(
-        self,
-        image: Pixels | Picture,
-        face: int | None = 1,
-        aligned: bool = False,
-        threads: int = 1,
-        hasty: bool = False,
+        self, image: Pixels | Picture, face: int | None = 1, aligned: bool = False, hasty: bool = False
     ) -> list[Face]:
         """The chosen face of a decoded photo, or all of them for None; empty if it is not there."""
-        picture = Picture.of(image)
-        return ([_whole_picture(picture)] if aligned else self.detector(picture, face, threads, hasty))[pick(face)]
+        return finish(self._search(Picture.of(image), face, aligned, hasty))
+
+    def _search(self, picture: Picture, face: int | None, aligned: bool, hasty: bool) -> Task[list[Face]]:
+        faces = [_whole_picture(picture)] if aligned else (yield from self.detector.find(picture, face, hasty))
+        return faces[pick(face)]
 
     def cut(self, image: Pixels | Picture, face: Face, stage: Stage) -> Cut:
         """A new sighting, and the crops that `describe` needs for it, so that the photo can be let go."""

@@ -1,5 +1,7 @@
 """The `enface` command: parse, call, print."""
 
+import atexit
+import gc
 import logging
 import os
 import sys
@@ -59,6 +61,7 @@ def _overview(
 
 
 def main(arguments: list[str] | None = None) -> None:
+    atexit.register(gc.freeze)  # Spares the exit a search for garbage among every library's objects.
     log = logging.getLogger("enface")
     log.handlers, log.level = [MessageHandler()], logging.INFO
     try:

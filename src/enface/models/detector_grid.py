@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import lru_cache
+from itertools import pairwise
 from math import sqrt
 from typing import NamedTuple
 
@@ -39,20 +40,20 @@ class Detection(NamedTuple):
         return sqrt(max(right - left, 0) * max(bottom - top, 0))
 
 
-def read_grid(outputs: Sequence[Floats], width: int, height: int, min_score: float) -> list[Detection]:
-    """One detection a face, best first, from one picture's (1, cells, values) outputs in OUTPUT_NAMES order."""
+def read_grids(outputs: Sequence[Floats], width: int, height: int, min_score: float) -> list[list[Detection]]:
+    """For each picture one detection a face, best first, from (N, cells, values) outputs in OUTPUT_NAMES order."""
     count = len(STRIDES)
-    classes, objects, boxes, landmarks = (np.concatenate(outputs[at : at + count], 1)[0] for at in range(0, 12, count))
-    squared_scores = (classes * objects).ravel()
-    cells = (squared_scores >= min_score**2).nonzero()[0]
-    if not len(cells):
-        return []
-    cells = cells[(-squared_scores[cells]).argsort(kind="stable")]
-    boxes, (origins, strides) = boxes[cells], grid_cells(width, height)
+    classes, objects, boxes, landmarks = (np.concatenate(outputs[at : at + count], 1) for at in range(0, 12, count))
+    squared_scores = (classes * objects)[..., 0]
+    pictures, cells = (squared_scores >= min_score**2).nonzero()
+    order = np.lexsort((-squared_scores[pictures, cells], pictures))
+    pictures, cells = pictures[order], cells[order]
+    boxes, (origins, strides) = boxes[pictures, cells], grid_cells(width, height)
     centres, halves = boxes[:, :2], np.exp(boxes[:, 2:]) / 2
-    offsets = np.concatenate([centres - halves, centres + halves, landmarks[cells]], 1).reshape(-1, 7, 2)
-    points = (offsets + origins[cells, None]) * strides[cells, None]
-    return _merged(np.sqrt(squared_scores[cells]), points.reshape(-1, 14).astype(np.float64))
+    offsets = np.concatenate([centres - halves, centres + halves, landmarks[pictures, cells]], 1).reshape(-1, 7, 2)
+    points = ((offsets + origins[cells, None]) * strides[cells, None]).reshape(-1, 14).astype(np.float64)
+    scores, starts = np.sqrt(squared_scores[pictures, cells]), pictures.searchsorted(range(len(classes) + 1)).tolist()
+    return [_merged(scores[start:end], points[start:end]) for start, end in pairwise(starts)]
 
 
 @lru_cache(32)

@@ -98,11 +98,20 @@ def dlib_recognizer() -> CropModel:
             "dlib: not installed; get dlib (conda-forge has it built) and pip install face_recognition_models"
         )
     import dlib
+    from threadpoolctl import ThreadpoolController
 
     weights = Path(models.origin).parent / "models" / "dlib_face_recognition_resnet_model_v1.dat"
     network = dlib.face_recognition_model_v1(str(weights))
-    describe = _one_at_a_time(lambda chips: np.array([network.compute_face_descriptor(chip) for chip in chips]))
-    return CropModel(describe, "dlib", _DLIB_CHIP, (ARCFACE_TEMPLATE - [5.7, 17.6]) * _DLIB_CHIP / 101.8)
+    libraries = ThreadpoolController()
+
+    def describe(chips: Pixels) -> Floats:
+        # OpenBLAS's threads spin while they wait for each other, which on busy cores is up to 20 times slower.
+        with libraries.limit(limits=1, user_api="blas"):
+            return np.array([network.compute_face_descriptor(chip) for chip in chips])
+
+    return CropModel(
+        _one_at_a_time(describe), "dlib", _DLIB_CHIP, (ARCFACE_TEMPLATE - [5.7, 17.6]) * _DLIB_CHIP / 101.8
+    )
 
 
 def hub_recognizer(name: str, model: HubModel, device: Device) -> CropModel:

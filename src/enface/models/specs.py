@@ -2,6 +2,7 @@
 
 from typing import Annotated, Literal, Self
 
+import cv2
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, model_validator
 
@@ -26,9 +27,11 @@ class PixelFormat(Record):
     std: tuple[PositiveFloat, PositiveFloat, PositiveFloat] = (127.5, 127.5, 127.5)
 
     def to_input(self, pictures: Pixels) -> Floats:
-        """(N, height, width, 3) RGB to the model's (N, 3, height, width) float32."""
-        ordered = pictures[..., ::-1] if self.channels == "BGR" else pictures
-        planes = np.ascontiguousarray(ordered.transpose(0, 3, 1, 2), dtype=np.float32)
+        """(N, height, width, 3) uint8 RGB to the model's (N, 3, height, width) float32."""
+        split = np.empty((len(pictures), 3, *pictures.shape[1:3]), np.uint8)
+        for picture, channels in zip(pictures, split, strict=True):
+            cv2.split(picture, list(channels[::-1] if self.channels == "BGR" else channels))  # Twice NumPy's speed.
+        planes = split.astype(np.float32)
         if any(self.mean):
             planes -= np.array(self.mean, np.float32)[:, None, None]
         if self.std != (1, 1, 1):

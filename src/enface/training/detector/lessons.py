@@ -16,7 +16,7 @@ from enface.geometry import CROP_SIZE
 from enface.media.folders import FoundPhoto
 from enface.media.photos import read_photo
 from enface.media.sheets import contact_sheet
-from enface.models.detector_grid import OUTPUT_NAMES, read_grid
+from enface.models.detector_grid import OUTPUT_NAMES, read_grids
 from enface.models.pack import Pack, Part
 from enface.pipeline import Pipeline
 from enface.training.detector.config import DetectorConfig, ScoutConfig
@@ -65,9 +65,9 @@ class Lessons[Config: (DetectorConfig, ScoutConfig)]:
         """Mosaics with the student's boxes and landmarks."""
         pictures, size = self.draw(24, np.random.default_rng(0))[2], self._config.mosaic_size
         with torch.no_grad():
-            outputs = self._student(to_input(pictures))
-        for row, picture in enumerate(pictures):
-            for face in read_grid([output[[row]].numpy() for output in outputs], size, size, self._config.min_score):
+            outputs = [output.numpy() for output in self._student(to_input(pictures))]
+        for picture, faces in zip(pictures, read_grids(outputs, size, size, self._config.min_score), strict=True):
+            for face in faces:
                 points = face.points.clip(-size, 2 * size).round().astype(int).tolist()
                 cv2.rectangle(picture, points[0], points[1], (0, 255, 0))
                 for landmark in points[2:]:
