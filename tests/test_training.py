@@ -151,7 +151,7 @@ def test_a_new_scout_does_the_searching_and_leaves_the_other_models_alone(run, m
     trained = enface.load(tmp_path / "run")
     assert trained.pack.manifest.model_dump(exclude={"scout"}) == model.pack.manifest.model_dump(exclude={"scout"})
     frame = read_photo(faces / "0/0.jpg")
-    assert model.locate(frame, hasty=True) and not trained.locate(frame, hasty=True)
+    assert model.locate(frame, effort="frame") and not trained.locate(frame, effort="frame")
     assert trained.locate(frame)  # The finest view is still the detector's.
 
 

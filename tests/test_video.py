@@ -1,9 +1,12 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from conftest import ASTRONAUT, HOPPER, names_in, varied
 
 import enface
 from enface.media.video import read_frames
+from enface.recognition.tracks import link_tracks
 
 av = pytest.importorskip("av")
 
@@ -77,6 +80,14 @@ def test_skipping_frames_keeps_six_a_second_at_their_true_times(tmp_path):
     times, levels = np.array([(time, frame.mean()) for time, frame in read_frames(tmp_path / "fade.mp4")]).T
     assert len(times) in (18, 19)
     assert np.abs(levels - 60 * times).max() < 4
+
+
+@pytest.mark.parametrize(("scores", "tracks"), [([0.75], 0), ([0.85], 1), ([0.65] * 3, 0), ([0.65, 0.75], 1)])
+def test_a_face_that_is_never_clear_makes_no_track(model, scores, tracks):
+    sightings = [scan.main for scan in model.scan([HOPPER] * len(scores), "embed")]
+    for sighting, score in zip(sightings, scores, strict=True):
+        sighting.face = replace(sighting.face, score=score)
+    assert len(link_tracks((time, [one]) for time, one in enumerate(sightings))) == tracks
 
 
 def test_a_tiny_face_in_a_large_video_is_one_track(model, heads, tmp_path):

@@ -15,7 +15,7 @@ from enface.media.photos import Photo, name_of, open_picture
 from enface.media.pictures import Picture
 from enface.models.adapter import Adapter
 from enface.models.decoder import Decoder, drawing_specs
-from enface.models.detector import Detector
+from enface.models.detector import Detector, Effort
 from enface.models.detector_passes import Task, finish, together
 from enface.models.encoder import CropModel, pack_model, unit_rows
 from enface.models.pack import Pack
@@ -124,14 +124,14 @@ class Pipeline:
         face: int | None,
         aligned: bool,
         threads: int = 1,
-        hasty: bool = False,
+        effort: Effort = "photo",
     ) -> list[Scan]:
-        """More `threads` share out each photo's tiles and faces. A `hasty` search can miss small faces."""
+        """More `threads` share out each photo's tiles and faces."""
 
         def cut_faces(photo: Photo) -> Task[tuple[Scan, list[Cut]]]:
             try:
                 picture = open_picture(photo)
-                search = self._search(picture, face, aligned, hasty)
+                search = self._search(picture, face, aligned, effort)
                 alone = picture.width * picture.height > _MOST_SHARING_PIXELS
                 faces = finish(search, threads) if alone else (yield from search)
                 found = [self.cut(picture, one, stage) for one in faces]
@@ -147,13 +147,13 @@ class Pipeline:
         return [scan for scan, _ in results]
 
     def locate(
-        self, image: Pixels | Picture, face: int | None = 1, aligned: bool = False, hasty: bool = False
+        self, image: Pixels | Picture, face: int | None = 1, aligned: bool = False, effort: Effort = "photo"
     ) -> list[Face]:
         """The chosen face of a decoded photo, or all of them for None; empty if it is not there."""
-        return finish(self._search(Picture.of(image), face, aligned, hasty))
+        return finish(self._search(Picture.of(image), face, aligned, effort))
 
-    def _search(self, picture: Picture, face: int | None, aligned: bool, hasty: bool) -> Task[list[Face]]:
-        faces = [_whole_picture(picture)] if aligned else (yield from self.detector.find(picture, face, hasty))
+    def _search(self, picture: Picture, face: int | None, aligned: bool, effort: Effort) -> Task[list[Face]]:
+        faces = [_whole_picture(picture)] if aligned else (yield from self.detector.find(picture, face, effort))
         return faces[pick(face)]
 
     def cut(self, image: Pixels | Picture, face: Face, stage: Stage) -> Cut:

@@ -60,8 +60,14 @@ def _overview(
     """Frontal, neutral, evenly lit portraits from any face photo, and recognition across pose and light."""
 
 
+def _skip_last_collection() -> None:
+    """Searching every library's objects for garbage is a fifth of a short command's time."""
+    if "torch" not in sys.modules:  # Its bindings would report the uncollected objects as leaks.
+        gc.freeze()
+
+
 def main(arguments: list[str] | None = None) -> None:
-    atexit.register(gc.freeze)  # Spares the exit a search for garbage among every library's objects.
+    atexit.register(_skip_last_collection)
     log = logging.getLogger("enface")
     log.handlers, log.level = [MessageHandler()], logging.INFO
     try:

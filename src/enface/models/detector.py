@@ -2,6 +2,7 @@
 
 from itertools import pairwise, product
 from math import ceil, log
+from typing import Literal
 
 import cv2
 import numpy as np
@@ -19,13 +20,15 @@ _ZOOM = 4  # The most that one view magnifies the last.
 _TRUSTED_SIZE = 24  # A smaller face is left to the next view.
 _BORDER = 16  # Blank pixels around a view, so that a face may overflow the frame.
 _TILE, _TILE_MARGIN = 768, 64  # Large views go in tiles, which bound memory and can be shared among threads.
-_HASTY_PIXELS = 600_000  # A hasty search leaves out larger views.
+_GLANCE_PIXELS = 250_000
 _CLOSE_VIEW, _CLOSE_FACE = 128, 84  # The sides of a close look, and of the face in it.
 _LOOKS_AT_ONCE = 256
 _CANDIDATE_SHARE = 0.45  # Of the pack's minimum score, which earns a close look.
 _ROLL_TOLERANCE = 10  # Degrees. A look that was further from upright is taken again.
 _RETRY_ROLLS = (-30, 30)  # A profile that looks up or down often shows only when turned.
 
+type Effort = Literal["photo", "frame", "glance"]
+"""A face in a video has many `frame`s to be found in. A `glance` leaves out large views, and so the small faces."""
 type _Stretch = tuple[int, int]
 
 
@@ -35,22 +38,24 @@ class Detector:
         self._judge, scout = Network(pack, self.spec, self.spec.min_score * _CANDIDATE_SHARE), pack.manifest.scout
         self._scout = Network(pack, scout, scout.min_score) if scout else self._judge
 
-    def find(self, picture: Picture, limit: int | None = None, hasty: bool = False) -> Task[list[Face]]:
-        """Most prominent first. A `limit` skips work that cannot matter; a `hasty` search can miss small faces."""
+    def find(self, picture: Picture, limit: int | None = None, effort: Effort = "photo") -> Task[list[Face]]:
+        """Most prominent first. A `limit` skips work that cannot matter."""
         width, height = picture.width, picture.height
         found: list[Face] = []
         taken = np.zeros((0, 4))
         waiting: list[tuple[float, Detection]] = []
         scales = _view_scales(width, height)
-        scales[1:] = [scale for scale in scales[1:] if not hasty or scale**2 * width * height <= _HASTY_PIXELS]
+        scales[1:] = [
+            scale for scale in scales[1:] if effort != "glance" or scale**2 * width * height <= _GLANCE_PIXELS
+        ]
 
         def is_new(candidate: Detection) -> bool:
             return not found or bool((overlap(candidate.box, taken) <= SAME_FACE_OVERLAP).all())
 
         for scale in scales:
             smallest = 0 if scale == scales[-1] else _TRUSTED_SIZE / scale
-            # The scout misses too many of the smallest faces to have the last word.
-            network = self._judge if scale == scales[-1] and not hasty else self._scout
+            # The scout misses too many of the smallest faces to have the last word on a photo.
+            network = self._judge if scale == scales[-1] and effort == "photo" else self._scout
             seen = [one for one in (yield from _search(network, picture, scale)) if one.size >= smallest]
             waiting += [(prominence(one.centre, one.size, width, height), one) for one in seen]
             waiting.sort(key=lambda ranked: -ranked[0])

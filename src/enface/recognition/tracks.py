@@ -11,6 +11,7 @@ from enface.batching import map_batches
 from enface.errors import PhotoError
 from enface.geometry import overlap
 from enface.media.video import read_frames
+from enface.models.detector import Effort
 from enface.pipeline import Pipeline, Stage
 from enface.recognition.templates import Pool
 from enface.scans import Scan, Sighting, Span, pick
@@ -20,17 +21,18 @@ _LONGEST_GAP = 2.0  # Seconds out of sight after which a face starts a new track
 # else, and high where it has jumped.
 _IN_PLACE, _ELSEWHERE = 0.27, 0.42
 _FULL_SEARCH_SECONDS = 0.95
-_GLIMPSE_SCORE = 0.8  # Among many frames some will show a false face, so one seen just once must be clear.
+# Among many frames some will show a false face, so a track must be clear in one, and clearer if that is its only one.
+_TRACK_SCORE, _GLIMPSE_SCORE = 0.7, 0.8
 
 
 class _Track:
     def __init__(self, time: float, first: Sighting) -> None:
-        self.pool, self.last = Pool(first), first
+        self.pool, self.last, self.top_score = Pool(first), first, first.face.score
         self.start = self.end = self.best_time = time
 
     def extend(self, time: float, sighting: Sighting) -> None:
         self.pool.add(sighting)
-        self.last, self.end = sighting, time
+        self.last, self.end, self.top_score = sighting, time, max(self.top_score, sighting.face.score)
         if self.pool.best is sighting:
             self.best_time = time
 
@@ -44,7 +46,7 @@ class _Track:
     def result(self) -> list[Sighting]:
         pooled = self.pool.result()
         pooled.span = Span(self.start, self.end, self.best_time)
-        return [pooled] if self.pool.count > 1 or pooled.face.score >= _GLIMPSE_SCORE else []
+        return [pooled] if self.top_score >= (_TRACK_SCORE if self.pool.count > 1 else _GLIMPSE_SCORE) else []
 
 
 def link_tracks(frames: Iterable[tuple[float, list[Sighting]]]) -> list[Sighting]:
@@ -74,7 +76,7 @@ def scan_video(pipeline: Pipeline, path: str | os.PathLike[str], stage: Stage, f
     pipeline.warm_up(frame_stage, aligned)
     work = partial(_scan_frames, pipeline, frame_stage, aligned)
     try:
-        tracks = link_tracks(map_batches(work, _with_haste(read_frames(path)), pipeline.threads, size=1))[pick(face)]
+        tracks = link_tracks(map_batches(work, _with_effort(read_frames(path)), pipeline.threads, size=1))[pick(face)]
     except PhotoError as error:
         return Scan(os.fspath(path), error=error)
     if stage == "normalize":
@@ -82,19 +84,18 @@ def scan_video(pipeline: Pipeline, path: str | os.PathLike[str], stage: Stage, f
     return Scan.of(os.fspath(path), tracks, face)
 
 
-def _with_haste(frames: Iterable[tuple[float, Pixels]]) -> Iterator[tuple[float, Pixels, bool]]:
+def _with_effort(frames: Iterable[tuple[float, Pixels]]) -> Iterator[tuple[float, Pixels, Effort]]:
     """Searching a large frame for its smallest faces is most of the work, so that is done less often."""
     due = 0.0
     for time, pixels in frames:
-        hasty = time < due
-        due = due if hasty else time + _FULL_SEARCH_SECONDS
-        yield time, pixels, hasty
+        yield time, pixels, "glance" if time < due else "frame"
+        due = due if time < due else time + _FULL_SEARCH_SECONDS
 
 
 def _scan_frames(
-    pipeline: Pipeline, stage: Stage, aligned: bool, frames: list[tuple[float, Pixels, bool]]
+    pipeline: Pipeline, stage: Stage, aligned: bool, frames: list[tuple[float, Pixels, Effort]]
 ) -> list[tuple[float, list[Sighting]]]:
     return [
-        (time, pipeline.scan_batch([pixels], stage, None, aligned, hasty=hasty)[0].sightings)
-        for time, pixels, hasty in frames
+        (time, pipeline.scan_batch([pixels], stage, None, aligned, effort=effort)[0].sightings)
+        for time, pixels, effort in frames
     ]

@@ -35,5 +35,5 @@ class ScoutConfig(MosaicConfig):
     learning_rate: PositiveFloat = 5e-3
     hint_weight: NonNegativeFloat = 0.2
     """Of matching the teacher's last inner layers. It falls to nothing over the run."""
-    min_score: Rate = 0.28
+    min_score: Rate = 0.36
     """Written into the pack: the score from which a candidate is shown to the detector."""
