@@ -114,7 +114,8 @@ def test_a_value_that_was_not_computed_is_an_error(model):
 
 def test_a_damaged_or_newer_pack_is_refused(tmp_path):
     pack = shutil.copytree(BUNDLED, tmp_path / "pack")
-    next(pack.glob("encoder*")).write_bytes(b"version https://git-lfs")
+    for file in pack.glob("encoder*"):
+        file.write_bytes(b"version https://git-lfs")
     with pytest.raises(enface.PackError, match=r"encoder.*SHA-256"):
         enface.load(pack).embed(HOPPER)
     (pack / "pack.json").write_text(json.dumps({"format_version": 99}))
@@ -122,11 +123,29 @@ def test_a_damaged_or_newer_pack_is_refused(tmp_path):
         enface.load(pack)
 
 
+@pytest.mark.parametrize(
+    ("key", "value"), [("min_score", 1.5), ("min_score", float("nan")), ("file", "../a.onnx"), ("min_scor", 0.5)]
+)
+def test_a_bad_value_in_a_manifest_is_named(tmp_path, key, value):
+    manifest = json.loads((BUNDLED / "pack.json").read_text())
+    manifest["detector"][key] = value
+    (tmp_path / "pack.json").write_text(json.dumps(manifest))
+    with pytest.raises(enface.PackError, match=f"pack.json: .*{key}"):
+        enface.load(tmp_path)
+
+
 def test_the_bundled_pack_fits_its_size_limits(model):
     sizes = {file: (BUNDLED / file).stat().st_size for file in model.pack.manifest.files}
     assert set(sizes) == {path.name for path in BUNDLED.glob("*.onnx")}
     assert sum(sizes.values()) <= 32e6
     assert sizes[model.pack.manifest.decoder.file] + sizes[model.pack.manifest.appearance.file] <= 20e6
+
+
+def test_photos_that_share_a_batch_get_the_faces_that_they_get_alone(model, faces, blank):
+    photos = [*sorted(faces.glob("*/*.jpg"))[:5], blank, HOPPER, ASTRONAUT]
+    for photo, scan in zip(photos, model.scan_batch(photos, "detect", None, False), strict=True):
+        shared, alone = [one.face.landmarks for one in scan.sightings], [one.landmarks for one in model.detect(photo)]
+        np.testing.assert_allclose(shared, alone, atol=0.01)
 
 
 def test_inference_imports_no_torch():

@@ -149,7 +149,7 @@ def test_a_new_scout_does_the_searching_and_leaves_the_other_models_alone(run, m
     inputs = "--faces", faces, "--scenes", tmp_path / "scenes", "--set", "batch=2", "--set", "min_score=0.99"
     assert run("train", "detector", "--scout", *inputs, "-o", tmp_path / "run", "--minutes", 0.01).code == 0
     trained = enface.load(tmp_path / "run")
-    assert trained.pack.manifest.model_dump(exclude={"scout"}) == model.pack.manifest.model_dump(exclude={"scout"})
+    assert trained.pack.manifest.as_dict() | {"scout": None} == model.pack.manifest.as_dict() | {"scout": None}
     frame = read_photo(faces / "0/0.jpg")
     assert model.locate(frame, effort="frame") and not trained.locate(frame, effort="frame")
     assert trained.locate(frame)  # The finest view is still the detector's.

@@ -1,7 +1,5 @@
 """Errors that a user can act on. Each message names the input and the cause."""
 
-from pydantic import ValidationError
-
 
 class EnfaceError(Exception):
     """Base of every error that enface raises on purpose."""
@@ -37,10 +35,6 @@ class ConfigError(EnfaceError):
 
 def explain(error: Exception) -> str:
     """The cause of a library's error on one line, without the file name that callers put first."""
-    if isinstance(error, ValidationError):
-        return "; ".join(
-            ": ".join(filter(None, [".".join(map(str, fault["loc"])), fault["msg"]])) for fault in error.errors()
-        )
     if isinstance(error, UnicodeDecodeError):
         return f"not {error.encoding.upper()} text; save the file as UTF-8"
     if isinstance(error, OSError) and error.strerror:

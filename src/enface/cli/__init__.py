@@ -5,7 +5,6 @@ import gc
 import logging
 import os
 import sys
-from importlib.metadata import version
 from typing import Annotated
 
 import typer
@@ -47,6 +46,8 @@ for name, group in {"gallery": gallery.app, "train": train.app, "pack": pack.app
 
 def _show_version(asked: bool) -> None:
     if asked:
+        from importlib.metadata import version
+
         print(f"enface {version('enface')}")
         raise typer.Exit
 

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 from onnxruntime import InferenceSession
-from pydantic import ValidationError
 
 from enface.errors import PackError, explain
 from enface.files import read_text, replacing
@@ -41,7 +40,7 @@ class Pack:
             version = fields.get("format_version") if isinstance(fields, dict) else None
             if isinstance(version, int) and version > FORMAT_VERSION:
                 raise ValueError(f"format version {version} needs a newer enface")
-            return cls(folder, Manifest.model_validate(fields), device)
+            return cls(folder, Manifest.checked(fields), device)
         except (OSError, ValueError, RecursionError) as error:
             raise PackError(f"{path}: {explain(error)}") from error
 
@@ -64,7 +63,7 @@ class Pack:
         spec = getattr(self.manifest, role)
         if spec is None:
             return None
-        fields = spec.model_dump(exclude={"file", "sha256", "integers"})
+        fields = {key: value for key, value in spec.as_dict().items() if key not in ("file", "sha256", "integers")}
         return Part(self.read(spec), fields, spec.integers and self.read(spec.integers))
 
     def parts(self, *roles: str) -> dict[str, Part]:
@@ -97,15 +96,21 @@ def write_pack(folder: Path, parts: dict[str, Part], thresholds: dict[str, Thres
         for role, part in parts.items()
     }
     try:
-        manifest = Manifest.model_validate({**specs, "thresholds": thresholds or {}})
-    except ValidationError as error:
+        manifest = Manifest.checked({**specs, "thresholds": thresholds or {}})
+    except ValueError as error:
         raise PackError(f"{folder}: {explain(error)}") from error
     old_files = Pack.open(folder / MANIFEST).manifest.files if (folder / MANIFEST).exists() else set()
     for file, graph in graphs.items():
         with replacing(folder / file) as scratch:
             scratch.write_bytes(graph)
     with replacing(folder / MANIFEST) as scratch:
-        scratch.write_text(manifest.model_dump_json(indent=2, exclude_none=True) + "\n", encoding="utf-8")
+        scratch.write_text(json.dumps(_without_blanks(manifest.as_dict()), indent=2) + "\n", encoding="utf-8")
     for name in old_files - manifest.files:
         (folder / name).unlink(missing_ok=True)
     return Pack(folder, manifest)
+
+
+def _without_blanks(fields: Any) -> Any:
+    if not isinstance(fields, dict):
+        return fields
+    return {key: _without_blanks(value) for key, value in fields.items() if value is not None}

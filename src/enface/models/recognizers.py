@@ -1,6 +1,7 @@
 """Other people's recognisers: by name, as an ONNX file with a spec, or as any function."""
 
 import hashlib
+import json
 import logging
 import os
 import secrets
@@ -9,9 +10,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Annotated
 
 import numpy as np
-from pydantic import Field, PositiveInt
+from msgspec import Meta
 
 from enface.arrays import Floats, Pixels
 from enface.errors import PackError, explain
@@ -30,10 +32,10 @@ UNNAMED = "unnamed-"
 _DLIB_CHIP = 150
 
 
-class RecognizerSpec(Record):
+class RecognizerSpec(Record, frozen=True):
     """The JSON file beside an ONNX recogniser. It has no defaults that could silently be wrong."""
 
-    size: PositiveInt = Field(le=1024)
+    size: Annotated[int, Meta(gt=0, le=1024)]
     channels: str
     mean: float | tuple[float, float, float]
     std: float | tuple[float, float, float]
@@ -44,7 +46,7 @@ class RecognizerSpec(Record):
             "mean": np.broadcast_to(self.mean, 3).tolist(),
             "std": np.broadcast_to(self.std, 3).tolist(),
         }
-        return PixelFormat.model_validate({"channels": self.channels.strip().upper(), **scaling})
+        return PixelFormat.checked({"channels": self.channels.strip().upper(), **scaling})
 
 
 @dataclass(frozen=True)
@@ -127,10 +129,10 @@ def hub_recognizer(name: str, model: HubModel, device: Device) -> CropModel:
 
 def _read_spec(path: Path) -> RecognizerSpec:
     try:
-        spec = RecognizerSpec.model_validate_json(read_text(path))
+        spec = RecognizerSpec.checked(json.loads(read_text(path)))
         _ = spec.pixels
-    except (OSError, ValueError) as error:
-        example = _SIGNED.model_dump_json()
+    except (OSError, ValueError, RecursionError) as error:
+        example = json.dumps(_SIGNED.as_dict())
         raise PackError(f"{path}: {explain(error)}. It should state the model's input, like {example}") from error
     return spec
 

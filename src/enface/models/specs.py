@@ -1,25 +1,35 @@
 """What `pack.json` says about each model. Nothing is guessed from a graph."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import cv2
+import msgspec
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, model_validator
+from msgspec import Meta
 
 from enface.arrays import Floats, Pixels
 
 FORMAT_VERSION = 1
 ROLES = ("detector", "scout", "encoder", "appearance", "decoder", "adapter", "classifier")
-Rate = Annotated[float, Field(gt=0, lt=1)]
+Rate = Annotated[float, Meta(gt=0, lt=1)]
+PositiveFloat = Annotated[float, Meta(gt=0)]
+PositiveInt = Annotated[int, Meta(gt=0)]
 
 
-class Record(BaseModel):
+# Not pydantic, whose import alone would be a fifth of a short command's time.
+class Record(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """Immutable, and a misspelt key is an error."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+    @classmethod
+    def checked(cls, fields: object) -> Self:
+        """From dicts and records. Unlike the constructor, it raises ValueError for a bad value."""
+        return msgspec.json.decode(msgspec.json.encode(fields), type=cls, strict=False)
+
+    def as_dict(self) -> dict[str, Any]:
+        return msgspec.to_builtins(self)
 
 
-class PixelFormat(Record):
+class PixelFormat(Record, frozen=True):
     """A model sees (pixel - mean) / std, for pixels in 0..255, with channels in this order."""
 
     channels: Literal["RGB", "BGR"] = "RGB"
@@ -39,12 +49,12 @@ class PixelFormat(Record):
         return planes
 
 
-class StoredFile(Record):
-    file: str = Field(pattern=r"^[^/\\:]+$")
-    sha256: str = Field(pattern=r"^[0-9a-f]{64}$")
+class StoredFile(Record, frozen=True):
+    file: Annotated[str, Meta(pattern=r"^[^/\\:]+$")]
+    sha256: Annotated[str, Meta(pattern=r"^[0-9a-f]{64}$")]
 
 
-class ModelSpec(StoredFile):
+class ModelSpec(StoredFile, frozen=True, kw_only=True):
     licence: str
     integers: StoredFile | None = None
     """The same model in 8 bits, which a CPU runs in its place."""
@@ -54,21 +64,21 @@ class ModelSpec(StoredFile):
         return [self, self.integers] if self.integers else [self]
 
 
-class DetectorSpec(ModelSpec):
+class DetectorSpec(ModelSpec, frozen=True):
     """A detector of free input size with YuNet's outputs."""
 
     pixels: PixelFormat
     min_score: Rate
 
 
-class CropModelSpec(ModelSpec):
+class CropModelSpec(ModelSpec, frozen=True):
     """A model that maps aligned crops of `size` pixels to one array each."""
 
     pixels: PixelFormat
     size: PositiveInt
 
 
-class EncoderSpec(CropModelSpec):
+class EncoderSpec(CropModelSpec, frozen=True):
     dimensions: PositiveInt
     space: str
     """Names the embedding space. A student keeps its teacher's, so that one decoder serves both."""
@@ -76,17 +86,17 @@ class EncoderSpec(CropModelSpec):
     """The timm model whose weights the graph holds by name, if any; trainers rebuild it from that."""
 
 
-class DecoderSpec(ModelSpec):
+class DecoderSpec(ModelSpec, frozen=True):
     """Maps `embedding` and `appearance` to (N, size, size, 3) RGB in 0..255."""
 
     size: PositiveInt
     space: str
-    landmarks: list[tuple[float, float]] = Field(min_length=5, max_length=5)
+    landmarks: Annotated[list[tuple[float, float]], Meta(min_length=5, max_length=5)]
     flow: bool = False
     """Whether a second output, (N, rows, columns, 2), gives x, y offsets in pixels to resample the first at."""
 
 
-class AdapterSpec(ModelSpec):
+class AdapterSpec(ModelSpec, frozen=True):
     """Maps `foreign`, another recogniser's unit embeddings, into the decoder's space."""
 
     recognizer: str
@@ -94,16 +104,16 @@ class AdapterSpec(ModelSpec):
     known_as: Literal["dlib", "sface", "buffalo_l", "buffalo_s", "auraface"] | None = None
 
 
-class ClassifierSpec(CropModelSpec):
+class ClassifierSpec(CropModelSpec, frozen=True):
     """Maps aligned crops to a probability for each of `names`."""
 
-    names: list[str] = Field(min_length=2)
+    names: Annotated[list[str], Meta(min_length=2)]
 
 
-Curve = Annotated[dict[Rate, float], Field(min_length=2)]
+Curve = Annotated[dict[Rate, float], Meta(min_length=2)]
 
 
-class Thresholds(Record):
+class Thresholds(Record, frozen=True):
     """Cosine score by false-match rate, for pairs in which neither, one or both faces are turned."""
 
     frontal: Curve
@@ -111,7 +121,7 @@ class Thresholds(Record):
     turned: Curve
 
 
-class Manifest(Record):
+class Manifest(Record, frozen=True, kw_only=True):
     format_version: Literal[1] = 1
     detector: DetectorSpec
     scout: DetectorSpec | None = None
@@ -124,13 +134,11 @@ class Manifest(Record):
     thresholds: dict[str, Thresholds] = {}
     """By mode for the pack's encoder, and by `recogniser/mode` for others."""
 
-    @model_validator(mode="after")
-    def _parts_fit(self) -> Self:
+    def __post_init__(self) -> None:
         if (self.decoder is None) != (self.appearance is None):
             raise ValueError("a decoder and its appearance model come together")
         if self.decoder and self.decoder.space != self.encoder.space:
             raise ValueError("the decoder was trained for another encoder's embedding space")
-        return self
 
     @property
     def raw_thresholds(self) -> dict[str, Thresholds]:

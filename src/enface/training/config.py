@@ -5,17 +5,23 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, NonNegativeInt, PositiveFloat, ValidationError
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, NonNegativeInt, PositiveFloat, ValidationError
 
 from enface.errors import ConfigError, explain
 from enface.files import read_text
-from enface.models.specs import Record
 
+Rate = Annotated[float, Field(gt=0, lt=1)]
 Location = Annotated[Path, AfterValidator(lambda path: path.expanduser().resolve())]
 """Stored absolute, so that a run resumes from any working folder."""
 
 
-class TrainConfig(Record):
+class Settings(BaseModel):
+    """Immutable, and a misspelt key is an error."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+class TrainConfig(Settings):
     minutes: PositiveFloat = 60
     """Of training steps alone. Schedules follow this clock, so a run ends well at any length."""
     seed: NonNegativeInt = 0
@@ -52,7 +58,8 @@ def resolve_config[Config: TrainConfig](
     try:
         return kind.model_validate(fields)
     except ValidationError as error:
-        raise ConfigError(f"{file or 'settings'}: {explain(error)}") from error
+        faults = (": ".join(filter(None, [".".join(map(str, fault["loc"])), fault["msg"]])) for fault in error.errors())
+        raise ConfigError(f"{file or 'settings'}: {'; '.join(faults)}") from error
 
 
 def merged(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:

@@ -3,29 +3,31 @@
 import hashlib
 import warnings
 from pathlib import Path
-from typing import Any, cast
+from typing import Annotated, Any, cast
 
 import safetensors.torch
 import timm
 import torch
-from pydantic import PositiveInt
+from pydantic import PlainSerializer, PlainValidator, PositiveInt
 from torch import Tensor, nn
 from torch.nn import functional
 
 from enface.arrays import Pixels
 from enface.errors import PackError, explain
 from enface.models.pack import Pack, Part
-from enface.models.specs import PixelFormat, Record
+from enface.models.specs import PixelFormat
+from enface.training.config import Settings
 from enface.training.device import fast_precision
 from enface.training.encoder.network import enface_swift  # noqa: F401 (importing it registers it with timm)
 from enface.training.export import to_onnx, weights_of
 from enface.training.saved_networks import load_network
 from enface.training.tensors import to_tensor
 
+_PixelSetting = Annotated[PixelFormat, PlainValidator(PixelFormat.checked), PlainSerializer(PixelFormat.as_dict)]
 _UNKNOWN_LICENCE = "that of the weights it was made from"
 
 
-class ExpertConfig(Record):
+class ExpertConfig(Settings):
     """With neither `architecture` nor `weights`, the expert is the pack's own encoder."""
 
     architecture: str | None = None
@@ -35,7 +37,7 @@ class ExpertConfig(Record):
     dimensions: int = 0
     """The width of the timm model's last layer; 0 drops that layer and takes the pooled features."""
     size: PositiveInt | None = None
-    pixels: PixelFormat | None = None
+    pixels: _PixelSetting | None = None
     """Both are required with `weights`, which do not say how they want their pictures."""
     licence: str = _UNKNOWN_LICENCE
 
@@ -52,7 +54,7 @@ class Expert(nn.Module):
         for parameter in network.parameters():
             parameter.requires_grad_(False)
         self.size: int = fields["size"]
-        self.pixels = PixelFormat.model_validate(fields["pixels"])
+        self.pixels = PixelFormat.checked(fields["pixels"])
         self.dimensions: int = self(torch.zeros(2, 3, self.size, self.size)).shape[1]
         self.fields = {"space": fingerprint(network), **fields, "dimensions": self.dimensions}
 
@@ -140,7 +142,7 @@ def named_expert(config: ExpertConfig) -> Expert:
                 _load_weights(network, config.weights)
             published: Any = network.pretrained_cfg
             size = size or published["input_size"][-1]
-            pixels = pixels or PixelFormat.model_validate(
+            pixels = pixels or PixelFormat.checked(
                 {key: [255 * value for value in published[key]] for key in ("mean", "std")}
             )
         # Only a network with its last layer can be rebuilt from its name and width, and only without

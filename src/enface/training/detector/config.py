@@ -2,8 +2,7 @@
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
-from enface.models.specs import Rate
-from enface.training.config import Location, TrainConfig
+from enface.training.config import Location, Rate, TrainConfig
 
 
 class MosaicConfig(TrainConfig):

@@ -4,12 +4,11 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
-from enface.models.specs import Record
-from enface.training.config import DeviceConfig, Location, merged
+from enface.training.config import DeviceConfig, Location, Settings, merged
 from enface.training.expert import ExpertConfig
 
 
-class FirstStageConfig(Record):
+class FirstStageConfig(Settings):
     """Texture and warp in linear bases, which the convolutional layers then refine."""
 
     share: float = Field(default=0.25, ge=0, le=1)
@@ -25,7 +24,7 @@ class FirstStageConfig(Record):
     trait_weight: NonNegativeFloat = 0.7
 
 
-class CriticConfig(Record):
+class CriticConfig(Settings):
     width: PositiveInt = 16
     layer_norm: bool = False
     detail_only: bool = True
