@@ -21,7 +21,7 @@ def with_spec(path, **changes):
 
 @pytest.fixture
 def encoder_file(model, tmp_path):
-    return shutil.copy(BUNDLED / model.pack.manifest.encoder.file, tmp_path / "theirs.onnx")
+    return shutil.copy(BUNDLED / model.pack.manifest.encoder.integers.file, tmp_path / "theirs.onnx")
 
 
 def test_an_onnx_file_with_a_spec_is_run_as_it_says(model, encoder_file):

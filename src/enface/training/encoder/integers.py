@@ -42,6 +42,8 @@ def to_integers(network: SwiftNet, examples: Tensor) -> bytes | None:
     with TemporaryDirectory() as scratch, ExitStack() as quiet:
         logging.disable(logging.WARNING)  # Its advice on graph formats is not for our users.
         quiet.callback(logging.disable, logging.NOTSET)
+        logging.root.addHandler(placeholder := logging.NullHandler())  # Or it would add one that repeats our messages.
+        quiet.callback(logging.root.removeHandler, placeholder)
         quantization.quantize_static(
             model,
             path := Path(scratch, "integers.onnx"),
