@@ -17,6 +17,8 @@ from enface.pipeline import Pipeline, Stage
 from enface.recognition.scanning import scan_media
 from enface.scans import Scan
 
+_SHORT_BATCH = 2000
+
 
 class Batch:
     def __init__(
@@ -43,24 +45,26 @@ class Batch:
 
         A resumed scan has only the arrays that the caller `needs`, and a worker's has a head only if that is one.
         """
-        paths = [photo.path for photo in self.inputs]
         job = repr((model.fingerprint, sorted(model.pack.manifest.files), stage, face, aligned, track))
         journal = self._journal = Journal(self._progress, job, needs) if self._progress else None
-        done = {path for path in paths if journal and journal.has(path)}
+        done = {photo for photo in self.inputs if journal and journal.has(photo.path)}
         if done:
-            complain(f"resuming: {len(done)} of {len(paths)} are done")
+            complain(f"resuming: {len(done)} of {len(self.inputs)} are done")
         scan = partial(scan_media, model, stage=stage, face=face, aligned=aligned, track=track, heads="head" in needs)
-        fresh = scan([path for path in paths if path not in done])
-        for path in with_progress(paths, len(paths)):
+        waiting = (photo.path for photo in self.inputs if photo not in done)
+        # A short list can be shared out evenly. A long one would only hold memory.
+        fresh = scan(list(waiting) if len(self.inputs) - len(done) <= _SHORT_BATCH else waiting)
+        for photo in with_progress(self.inputs, len(self.inputs)):
+            path = photo.path
             # A file may have changed since the batch began.
-            result = (journal.read(path) or next(scan([path]))) if journal and path in done else next(fresh)
+            result = (journal.read(path) or next(scan([path]))) if journal and photo in done else next(fresh)
             self._saw_a_face |= bool(result.sightings)
             if result.error:
                 complain(result.error)
             if isinstance(result.error, PhotoError):
                 self.failed = True
                 continue
-            entry = journal.entry(path, result) if journal and path not in done else None
+            entry = journal.entry(path, result) if journal and photo not in done else None
             yield path, result
             if journal and entry and not self._unwritten:
                 journal.add(entry)

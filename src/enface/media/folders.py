@@ -34,11 +34,20 @@ MEDIA_SUFFIXES = PHOTO_SUFFIXES | VIDEO_SUFFIXES
 _SYSTEM_FOLDERS = ("__MACOSX", "@eaDir", "$RECYCLE.BIN")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class FoundPhoto:
-    path: Path
-    relative: Path
-    """Its place below the folder that was named; just the file name for a file named itself."""
+    # Kept as text, since a batch holds one for every file and a Path takes several times the memory.
+    _path: str
+    _depth: int
+
+    @property
+    def path(self) -> Path:
+        return Path(self._path)
+
+    @property
+    def relative(self) -> Path:
+        """Its place below the folder that was named; just the file name for a file named itself."""
+        return Path(*self.path.parts[-self._depth :])
 
 
 def find_photos(paths: Iterable[Path]) -> list[FoundPhoto]:
@@ -54,8 +63,8 @@ def find_media(paths: Iterable[Path], suffixes: frozenset[str] = MEDIA_SUFFIXES)
     found: dict[str, FoundPhoto] = {}
     for root in paths:
         for path in _walk(root, suffixes, frozenset()) if root.is_dir() else [root]:
-            relative = Path(root.name) if path == root else path.relative_to(root)
-            found.setdefault(os.path.abspath(path), FoundPhoto(path, relative))  # noqa: PTH100 (keeps links apart)
+            photo = FoundPhoto(str(path), max(len(path.parts) - len(root.parts), 1))
+            found.setdefault(os.path.abspath(path), photo)  # noqa: PTH100 (keeps links apart)
     return list(found.values())
 
 
