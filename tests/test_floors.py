@@ -10,6 +10,8 @@ from conftest import HOPPER, ROOT
 import enface
 from enface.evaluation.protocols.pairs import read_cfp
 from enface.evaluation.runner import evaluate
+from enface.media.folders import find_photos
+from enface.models.pack import write_pack
 
 
 def test_cfp_accuracy(shared, model, tmp_path):
@@ -29,6 +31,16 @@ def test_the_detector_finds_profiles_and_leaves_scenes_alone(shared, model):
     profiles = sorted(shared.glob("data/test/cfp/Data/Images/*/profile/*.jpg"))
     assert np.mean([bool(scan.sightings) for scan in model.scan(profiles, "detect")]) >= 0.995
     assert np.mean([bool(faces) for faces in model.detect(shared / "data/test/scenes")]) <= 0.02
+
+
+def test_tight_crops_in_poor_light_are_found_as_well_with_the_scout_as_without(shared, model, tmp_path):
+    write_pack(tmp_path, model.pack.parts("detector", "encoder"))
+    photos = find_photos([shared / "data/test/yaleb"])[::12]
+    scouted, plain = (
+        {scan.name for scan in one.scan([photo.path for photo in photos], "detect") if scan.sightings}
+        for one in (model, enface.load(tmp_path))
+    )
+    assert len(plain) > 0.8 * len(photos) and plain <= scouted
 
 
 def test_portraits_help_dlib(shared):

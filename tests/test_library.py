@@ -10,6 +10,7 @@ from PIL import Image
 
 import enface
 from enface.geometry import align
+from enface.models.exposure import brightened
 from enface.models.pack import BUNDLED
 
 
@@ -146,6 +147,14 @@ def test_photos_that_share_a_batch_get_the_faces_that_they_get_alone(model, face
     for photo, scan in zip(photos, model.scan_batch(photos, "detect", None, False), strict=True):
         shared, alone = [one.face.landmarks for one in scan.sightings], [one.landmarks for one in model.detect(photo)]
         np.testing.assert_allclose(shared, alone, atol=0.01)
+
+
+def test_only_dark_crops_are_brightened_and_they_keep_their_identity(model):
+    crop = align(np.asarray(Image.open(HOPPER)), model.detect(HOPPER)[0].landmarks)
+    crops = np.stack([crop, crop // 8, 0 * crop])
+    fair, dark, black = brightened(crops)
+    assert np.array_equal(fair, crop) and not black.any() and dark.mean() > 4 * crops[1].mean()
+    assert model.embed(crops[1], aligned=True) @ model.embed(crop, aligned=True) > 0.95
 
 
 def test_inference_imports_no_torch():

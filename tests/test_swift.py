@@ -1,5 +1,7 @@
 """The encoder that is shaped for 8 bits."""
 
+import sqlite3
+from contextlib import closing
 from copy import deepcopy
 
 import numpy as np
@@ -35,6 +37,17 @@ def test_a_cpu_runs_the_8_bit_twin_which_agrees_with_the_original(model, crops, 
     write_pack(tmp_path, model.pack.parts("detector") | {"encoder": Part(encoder.graph, encoder.fields)})
     cosines = (enface.load(tmp_path).embed(crops, aligned=True) * model.embed(crops, aligned=True)).sum(1)
     assert 0.97 < cosines.mean() < 0.9999
+
+
+def test_an_evaluation_does_not_take_the_twins_cached_embeddings_for_the_originals(run, model, faces, tmp_path):
+    encoder = model.pack.part("encoder")
+    write_pack(tmp_path / "pack", model.pack.parts() | {"encoder": Part(encoder.graph, encoder.fields)})
+    counts = []
+    for options in ([], [], ["--pack", tmp_path / "pack"]):
+        assert run("evaluate", "folder", faces, "--mode", "raw", "-o", tmp_path / "out", *options).code == 0
+        with closing(sqlite3.connect(tmp_path / "out/embeddings.cache")) as db:
+            counts += db.execute("SELECT count(*) FROM features").fetchone()
+    assert counts == [counts[0], counts[0], 2 * counts[0]]
 
 
 @torch.no_grad()

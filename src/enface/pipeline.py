@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Executor
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import Literal, get_args
 
@@ -18,6 +19,7 @@ from enface.models.decoder import Decoder, drawing_specs
 from enface.models.detector import Detector, Effort
 from enface.models.detector_passes import Task, finish, together
 from enface.models.encoder import CropModel, pack_model, unit_rows
+from enface.models.exposure import brightened
 from enface.models.pack import Pack
 from enface.models.recognizers import Recognizer, load_recognizer
 from enface.models.specs import ClassifierSpec
@@ -62,7 +64,8 @@ class Pipeline:
 
     @cached_property
     def encoder(self) -> CropModel:
-        return pack_model(self.pack, self.pack.manifest.encoder)
+        model = pack_model(self.pack, self.pack.manifest.encoder)
+        return replace(model, function=lambda crops: model.function(brightened(crops)))
 
     @cached_property
     def decoder(self) -> Decoder:

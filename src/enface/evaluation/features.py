@@ -73,7 +73,9 @@ def locate_sample(model: Pipeline, image: Pixels, sample: Sample, aligned: bool)
 
 def _rows(model: Pipeline, samples: Sequence[Sample], aligned: bool, db: sqlite3.Connection) -> Iterator[Floats | None]:
     """For each sample: yaw, quality, then its signature if it has a face. None if it cannot be read."""
-    setting = (model.fingerprint, model.pack.manifest.detector, model.pack.manifest.scout, aligned)
+    manifest = model.pack.manifest
+    # An 8-bit twin shares its original's fingerprint, but not its exact answers.
+    setting = (model.fingerprint, manifest.detector, manifest.scout, manifest.encoder, model.pack.device, aligned)
     for chunk in batches(samples, 256):
         keys = [_key(sample, setting) for sample in chunk]
         stored = db.execute(f"SELECT key, row FROM features WHERE key IN ({','.join('?' * len(keys))})", keys)

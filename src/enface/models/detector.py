@@ -24,6 +24,7 @@ _GLANCE_PIXELS = 250_000
 _CLOSE_VIEW, _CLOSE_FACE = 128, 84  # The sides of a close look, and of the face in it.
 _LOOKS_AT_ONCE = 256
 _CANDIDATE_SHARE = 0.45  # Of the pack's minimum score, which earns a close look.
+_SURE_SCORE = 0.85  # If the scout's first view has no face this sure, the detector searches that view again.
 _ROLL_TOLERANCE = 10  # Degrees. A look that was further from upright is taken again.
 _RETRY_ROLLS = (-30, 30)  # A profile that looks up or down often shows only when turned.
 
@@ -54,9 +55,14 @@ class Detector:
 
         for scale in scales:
             smallest = 0 if scale == scales[-1] else _TRUSTED_SIZE / scale
-            # The scout misses too many of the smallest faces to have the last word on a photo.
-            network = self._judge if scale == scales[-1] and effort == "photo" else self._scout
-            seen = [one for one in (yield from _search(network, picture, scale)) if one.size >= smallest]
+            # The scout is weak on faces that are tiny or badly lit. On a photo it never has the last word.
+            thorough = effort == "photo"
+            network = self._judge if thorough and scale == scales[-1] else self._scout
+            seen = yield from _search(network, picture, scale)
+            doubtful = scale == scales[0] and all(one.score < _SURE_SCORE for one in seen)
+            if thorough and doubtful and network is not self._judge:
+                seen = yield from _search(self._judge, picture, scale)
+            seen = [one for one in seen if one.size >= smallest]
             waiting += [(prominence(one.centre, one.size, width, height), one) for one in seen]
             waiting.sort(key=lambda ranked: -ranked[0])
             # Candidates that a later view's faces could outrank wait their turn, so the order is final.
