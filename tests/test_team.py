@@ -69,7 +69,7 @@ def test_two_processes_see_different_batches_and_end_with_the_same_weights(faces
         timeout=600,
     )
     assert done.returncode == 0, done.stderr
-    assert done.stdout.split() == [str(tmp_path / kind / "pack") for kind in trainers]
+    assert done.stdout.splitlines() == [str(tmp_path / kind / "pack") for kind in trainers]
     for kind in trainers:
         leader, other = (json.loads((tmp_path / kind / f"{rank}.json").read_text()) for rank in (0, 1))
         assert leader[:2] == other[:2] and leader[2] != other[2], kind
