@@ -46,7 +46,8 @@ def main(data, models, out, scale):
     rates = "--set=blockwise_learning_rate=0.015", "--set=learning_rate=0.0025"
     swift = train("encoder", "swift", 68, teacher, *faces, *converting, *rates, "--set=blockwise_share=0.33")
     mosaics = *each("--faces", synthetic + labelled), "--scenes", data / "scenes"
-    detector = train("detector", "detector", 20, encoder, *mosaics, "--set=layerwise_share=0.15")
+    # Even in a trial, the later stages need a detector that finds faces, which takes about six minutes.
+    detector = train("detector", "detector", max(20, 6 / scale), encoder, *mosaics, "--set=layerwise_share=0.15")
     scout = train("detector", "scout", 54, teacher, "--scout", *mosaics)
     sets = "--normal", normal, *each("--wild", synthetic + labelled)
     decoder = train("fnm", "decoder", 22, detector, *sets, "--set=first_stage.share=0.5", "--set=speckle_weight=0")
