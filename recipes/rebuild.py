@@ -46,7 +46,7 @@ def main(data, models, out, scale):
     rates = "--set=blockwise_learning_rate=0.015", "--set=learning_rate=0.0025"
     swift = train("encoder", "swift", 68, teacher, *faces, *converting, *rates, "--set=blockwise_share=0.33")
     mosaics = *each("--faces", synthetic + labelled), "--scenes", data / "scenes"
-    # Even in a trial, the later stages need a detector that finds faces, which takes about six minutes.
+    # Even in a trial, the later stages need a detector that finds faces. Six minutes are enough for that.
     detector = train("detector", "detector", max(20, 6 / scale), encoder, *mosaics, "--set=layerwise_share=0.15")
     scout = train("detector", "scout", 54, teacher, "--scout", *mosaics)
     sets = "--normal", normal, *each("--wild", synthetic + labelled)

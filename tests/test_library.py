@@ -58,7 +58,7 @@ def test_a_face_may_overflow_the_frame(model):
     whole = model.detect(HOPPER)[0]
     left, top = whole.landmarks.min(axis=0) - 32
     (face,) = model.detect(Image.open(HOPPER).crop((left, top, *(whole.landmarks.max(axis=0) + 28))))
-    assert np.allclose(face.landmarks + np.array([left, top]), whole.landmarks, atol=16)
+    assert np.allclose(face.landmarks + np.array([left, top]), whole.landmarks, atol=12)
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (3, 4000), (4000, 3), (200, 300)])

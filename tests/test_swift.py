@@ -24,6 +24,13 @@ def crops(model, faces):
     return np.stack([scan.main.head[16:-16, 16:-16] for scan in model.scan(faces, "embed")])
 
 
+@pytest.fixture
+def twinless(model, tmp_path):
+    """The bundled pack's folder, without the encoder's 8-bit twin."""
+    encoder = model.pack.part("encoder")
+    return write_pack(tmp_path / "pack", model.pack.parts() | {"encoder": Part(encoder.graph, encoder.fields)}).folder
+
+
 @torch.no_grad()
 def test_balancing_changes_the_weights_and_not_the_answers(model, crops):
     network, pictures = pack_expert(model.pack).network, to_tensor(crops[:8])
@@ -32,18 +39,14 @@ def test_balancing_changes_the_weights_and_not_the_answers(model, crops):
     assert torch.cosine_similarity(balanced(pictures), network(pictures)).min() > 0.9999
 
 
-def test_a_cpu_runs_the_8_bit_twin_which_agrees_with_the_original(model, crops, tmp_path):
-    encoder = model.pack.part("encoder")
-    write_pack(tmp_path, model.pack.parts("detector") | {"encoder": Part(encoder.graph, encoder.fields)})
-    cosines = (enface.load(tmp_path).embed(crops, aligned=True) * model.embed(crops, aligned=True)).sum(1)
+def test_a_cpu_runs_the_8_bit_twin_which_agrees_with_the_original(model, crops, twinless):
+    cosines = (enface.load(twinless).embed(crops, aligned=True) * model.embed(crops, aligned=True)).sum(1)
     assert 0.97 < cosines.mean() < 0.9999
 
 
-def test_an_evaluation_does_not_take_the_twins_cached_embeddings_for_the_originals(run, model, faces, tmp_path):
-    encoder = model.pack.part("encoder")
-    write_pack(tmp_path / "pack", model.pack.parts() | {"encoder": Part(encoder.graph, encoder.fields)})
+def test_an_evaluation_does_not_take_the_twins_cached_embeddings_for_the_originals(run, faces, twinless, tmp_path):
     counts = []
-    for options in ([], [], ["--pack", tmp_path / "pack"]):
+    for options in ([], [], ["--pack", twinless]):
         assert run("evaluate", "folder", faces, "--mode", "raw", "-o", tmp_path / "out", *options).code == 0
         with closing(sqlite3.connect(tmp_path / "out/embeddings.cache")) as db:
             counts += db.execute("SELECT count(*) FROM features").fetchone()

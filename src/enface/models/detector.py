@@ -55,15 +55,8 @@ class Detector:
 
         for scale in scales:
             smallest = 0 if scale == scales[-1] else _TRUSTED_SIZE / scale
-            # The scout is weak on faces that are tiny or badly lit. On a photo it never has the last word.
-            thorough = effort == "photo"
-            network = self._judge if thorough and scale == scales[-1] else self._scout
-            seen = yield from _search(network, picture, scale)
-            doubtful = scale == scales[0] and all(one.score < _SURE_SCORE for one in seen)
-            if thorough and doubtful and network is not self._judge:
-                seen = yield from _search(self._judge, picture, scale)
-            seen = [one for one in seen if one.size >= smallest]
-            waiting += [(prominence(one.centre, one.size, width, height), one) for one in seen]
+            seen = yield from self._propose(picture, scale, scales, effort)
+            waiting += [(prominence(one.centre, one.size, width, height), one) for one in seen if one.size >= smallest]
             waiting.sort(key=lambda ranked: -ranked[0])
             # Candidates that a later view's faces could outrank wait their turn, so the order is final.
             due = [(rank, one) for rank, one in waiting if rank >= smallest and is_new(one)]
@@ -78,6 +71,16 @@ class Detector:
                             return found
                         taken = np.vstack([taken, face.box])
         return found
+
+    def _propose(self, picture: Picture, scale: float, scales: list[float], effort: Effort) -> Task[list[Detection]]:
+        """One view's candidates. The scout is weak on tiny or badly lit faces, so on a photo it is checked."""
+        checked = effort == "photo" and self._scout is not self._judge
+        if checked and scale == scales[-1]:
+            return (yield from _search(self._judge, picture, scale))
+        seen = yield from _search(self._scout, picture, scale)
+        if checked and scale == scales[0] and all(one.score < _SURE_SCORE for one in seen):
+            return (yield from _search(self._judge, picture, scale))
+        return seen
 
     def _confirm(self, picture: Picture, candidate: Detection) -> Task[Detection | None]:
         """The candidate with landmarks from an upright close look, or nothing if it is no face."""
